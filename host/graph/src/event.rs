@@ -1,0 +1,288 @@
+//! The entries of a run's log.
+//!
+//! Invariant: a [`Kind`] holds only structure, which is all that the fold reads. Whatever may be
+//! personal data is in the event's value, which can be erased without breaking the chain or graph.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::{
+    Digest, NodeId, RunId, Seq, Time,
+    call::{Sources, Wait},
+    effect::{Class, Verdict},
+    grants::Grants,
+    limits::Limits,
+    step::StepOptions,
+};
+
+/// The version of the rules by which clocks, seeds and causes are derived from a record.
+pub const RULES: u16 = 1;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub seq: Seq,
+    /// None for an event about the whole run.
+    pub node: Option<NodeId>,
+    /// Never before the previous event's.
+    pub time: Time,
+    pub actor: Actor,
+    pub kind: Kind,
+    pub value: Payload,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Actor {
+    Host,
+    /// The plugin of the event's node or, for `Spawned`, of the node that started it.
+    Plugin,
+    Person(SmolStr),
+}
+
+/// An event's value, in the encoding of [`crate::value::encode`]. [`Kind`] names its type.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Payload {
+    None,
+    Bytes(Bytes),
+    /// A large value, as read from the store: the concatenation of these chunks.
+    Chunked {
+        len: u64,
+        chunks: Arc<[Digest]>,
+    },
+    Erased {
+        len: u64,
+    },
+}
+
+impl Payload {
+    pub fn of<T: Serialize + ?Sized>(value: &T) -> Self {
+        Self::Bytes(crate::value::encode(value))
+    }
+
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::None => 0,
+            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Chunked { len, .. } | Self::Erased { len } => *len,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// The first event. Value: the run's seed, a [`Digest`].
+    Started(Box<Launch>),
+    /// The run's grants and limits from here on. Value: [`Settings`].
+    Configured {
+        deadline: Option<Time>,
+    },
+    /// Adds a plugin. From here on, its name means this build.
+    Pinned(Box<Pin>),
+    /// The event's node is new. Value: a `StepBody`, except for a retry, which shares the original's.
+    Spawned(Box<Birth>),
+    /// The node got its first sandbox.
+    Began,
+    /// Value: a `Request`, except for [`CallKind::Clock`] and [`CallKind::Link`].
+    Called(CallKind),
+    Waited {
+        wait: Wait,
+        deadline: Option<Time>,
+    },
+    /// An intent: the effect called at `call` may leave the host once this is on disk.
+    /// Value, if any: the prior state that tells whether it happened, a `Blob`.
+    Attempted {
+        call: Seq,
+        class: Class,
+        disk_bytes: u64,
+    },
+    /// The call waits for a person. Value, if any: why, a `String`.
+    Asked {
+        call: Seq,
+        kind: PendingKind,
+        deadline: Option<Time>,
+    },
+    /// Value, if any: the answer (`Json`), the result (`Blob`) or the reason (`String`).
+    Decided {
+        call: Seq,
+        decision: Decision,
+    },
+    /// Another run answered the notification or the child run started at `call`.
+    /// Value: a `Result<Json, Failure>`.
+    Heard {
+        call: Seq,
+        ok: bool,
+    },
+    Answered {
+        call: Seq,
+        answer: Answer,
+    },
+    /// A message entered the node's mailbox. Value: a `Message`.
+    Delivered {
+        from: Option<Link>,
+    },
+    /// The message delivered at `message` was handed back unread, because its node ended.
+    Bounced {
+        message: Seq,
+    },
+    /// The node is told to stop, and is stopped at `kill_at` if it has not.
+    Cancelling {
+        reason: CancelReason,
+        kill_at: Time,
+    },
+    /// The node's code has finished, but some children have not. Value: `Json` if `ok`, else a `Failure`.
+    Returned {
+        ok: bool,
+    },
+    /// Value: `Json` if done, a `Failure` if not. If it has none, it is that of `Returned`.
+    Ended(Ending),
+    /// The run is hidden from lists.
+    Cleared,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub rules: u16,
+    pub key: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub parent: Option<Link>,
+}
+
+/// A call in another run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    pub run: RunId,
+    pub call: Seq,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub grants: Grants,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    pub name: SmolStr,
+    pub digest: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Birth {
+    pub origin: Origin,
+    /// Counts the run's `Pinned` events, from 0.
+    pub plugin: u16,
+    pub name: SmolStr,
+    /// If empty, the fold derives them.
+    pub causes: Box<[NodeId]>,
+    /// Whether the step narrows its grants.
+    pub narrows: bool,
+    /// None if all are the default, and for a retry, which shares the original's.
+    pub options: Option<Arc<StepOptions>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    Root,
+    /// Also a call in the parent's record.
+    Child(NodeId),
+    /// Ends the node whose place it takes.
+    Next(NodeId),
+    Retry {
+        of: NodeId,
+        /// It inherits the calls of `of` that come before this.
+        live_from: Seq,
+        /// Set by a retry policy. A retry that a person asked for has none.
+        not_before: Option<Time>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CallKind {
+    /// The node's clock moved to the event's time, at this read since its last call.
+    Clock(u64),
+    Note,
+    /// `Environment` or `Mounts`.
+    Setting,
+    Effect,
+    /// An effect that takes more of an earlier one's reply.
+    Continuation,
+    /// Cancelling this child.
+    Cancel(NodeId),
+    /// `Ask` or `Approve`.
+    Question,
+    /// The reply to the message delivered at this event.
+    Respond(Seq),
+    Notify,
+    /// The node has started, or retried, the child run that it stands for.
+    Link(RunId),
+    /// A call that failed at once.
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Answer {
+    /// Value: the `Reply`.
+    Reply(Verdict),
+    /// Value: the [`Digest`] of the reply.
+    DigestOnly,
+    /// The nodes whose outcomes the join received, in the order of their ending.
+    Joined(Box<[NodeId]>),
+    Ended(Option<NodeId>),
+    /// The `Delivered` event of the message taken.
+    Received(Option<Seq>),
+    Ready(Sources),
+    /// The node's cancellation landed on this call.
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PendingKind {
+    Approval,
+    Question,
+    InDoubt,
+    Secret,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Decision {
+    Approved,
+    Rejected,
+    Answered,
+    Expired,
+    /// The effect in doubt took place.
+    Happened,
+    /// Send the effect in doubt again, or look for the secret again.
+    Again,
+    /// Give the node an error in place of the effect in doubt.
+    Fail,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CancelReason {
+    /// A person, or the run that started this one.
+    Operator,
+    /// Its parent cancelled it, ended, or no longer needs it for a join.
+    Parent,
+    /// The step's own timeout. The node counts as failed.
+    Timeout,
+    /// The run's `--timeout`. The node counts as failed.
+    RunTimeout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    Done,
+    Failed,
+    Cancelled,
+}

@@ -1,0 +1,68 @@
+//! The one error type that nodes, the host and people exchange.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Json;
+
+/// `message` says what happened and `hint` what to do. Both may hold a guest's text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+    pub hint: Option<String>,
+    /// A file and line, or a stack trace.
+    pub trace: Option<Box<str>>,
+    pub data: Option<Json>,
+}
+
+/// `wit/node.wit` explains each kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FailureKind {
+    Error,
+    Panic,
+    Invalid,
+    Refused,
+    Limit,
+    Timeout,
+    Cancelled,
+    Rejected,
+    Diverged,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None, trace: None, data: None }
+    }
+
+    pub fn error(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Error, message)
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Invalid, message)
+    }
+
+    /// `flag` is the command-line flag, with its value, that would have allowed it.
+    pub fn refused(message: impl Into<String>, flag: impl AsRef<str>) -> Self {
+        Self::new(FailureKind::Refused, message).hint(format!("allow it with `{}`", flag.as_ref()))
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(FailureKind::Cancelled, "cancelled")
+    }
+
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Puts `place` before the message.
+    #[must_use]
+    pub fn context(mut self, place: impl std::fmt::Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+}

@@ -1,0 +1,25 @@
+//! The vocabulary of plane: calls, events, their fold, the hash chain and grants.
+//!
+//! Invariant: this crate does no I/O and reads no clock. The sandbox, the effects and the store
+//! know each other only through the plain data and the traits in here.
+
+pub mod call;
+pub mod chain;
+pub mod description;
+pub mod effect;
+pub mod event;
+pub mod failure;
+pub mod file;
+pub mod fold;
+pub mod grants;
+pub mod http;
+pub mod ids;
+pub mod limits;
+pub mod seam;
+pub mod step;
+pub mod text;
+pub mod value;
+
+pub use failure::{Failure, FailureKind};
+pub use ids::{Digest, NodeId, RunId, Seq, Time};
+pub use value::{Blob, Json};

@@ -1,0 +1,153 @@
+//! Keeps runs' logs, their values, their plugins and the letters between them.
+//!
+//! Invariant: when a write returns, it is on disk, whole, with `fsync`. The store knows no event
+//! kinds: batches, chunks and letters are bytes, and what it is told of a run beside them is an
+//! index that the engine can rebuild.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use plane_graph::{
+    Digest, Failure, RunId, Seq, Time,
+    chain::{Batch, Head, Sealed},
+    fold::{RunStatus, Summary},
+};
+use serde::{Deserialize, Serialize};
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Takes ownership of a run, which may have no events yet. Earlier owners can commit no more.
+    async fn claim(&self, run: RunId) -> Result<Claim, StoreError>;
+
+    /// Applies all of `commit` or none of it. Commits that wait at the same time share one sync.
+    async fn commit(&self, commit: Commit) -> Result<(), StoreError>;
+
+    /// Batches in order, from the one that holds `from`, until they have about `bytes` bytes. There
+    /// is at least one, unless the log ends before `from`.
+    async fn batches(&self, run: RunId, from: Seq, bytes: usize) -> Result<Vec<Batch>, StoreError>;
+
+    /// The chunks, in the order asked for.
+    async fn chunks(&self, digests: &[Digest]) -> Result<Vec<Bytes>, StoreError>;
+
+    /// The letters to a run that no commit has consumed, oldest first.
+    async fn inbox(&self, run: RunId) -> Result<Vec<Letter>, StoreError>;
+
+    /// The runs with work to do at `now`: left unreleased, due to wake, or with letters.
+    async fn frontier(&self, now: Time) -> Result<Frontier, StoreError>;
+
+    /// Runs that have events, newest first.
+    async fn runs(&self, query: &RunQuery) -> Result<Vec<RunRow>, StoreError>;
+
+    /// Deletes runs, with the chunks and plugins that only they use, and gives the space back.
+    async fn purge(&self, runs: &[RunId]) -> Result<(), StoreError>;
+
+    /// Keeps a plugin. Quick if it is there already.
+    async fn put_plugin(&self, digest: Digest, wasm: Bytes) -> Result<(), StoreError>;
+
+    async fn plugin(&self, digest: Digest) -> Result<Option<Bytes>, StoreError>;
+}
+
+/// Tells an owner of a run from those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Fence(pub u64);
+
+impl Fence {
+    /// Creates a run that nobody has claimed, without a claim of its own.
+    pub const NEW: Self = Self(0);
+}
+
+pub struct Claim {
+    pub fence: Fence,
+    pub head: Head,
+}
+
+pub struct Commit {
+    pub run: RunId,
+    pub fence: Fence,
+    /// Must continue the log.
+    pub sealed: Option<Sealed>,
+    /// The plugins that `sealed` pins.
+    pub pins: Vec<Digest>,
+    /// The ids of the letters that `sealed` deals with.
+    pub consumed: Vec<u64>,
+    /// Letters for other runs, which need not exist yet.
+    pub outbox: Vec<(RunId, Bytes)>,
+    pub wake: Wake,
+    pub summary: Summary,
+}
+
+/// When a run next needs an owner, should it hear nothing before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wake {
+    /// It has work in hand, so it is taken up at once if its owner dies.
+    Now,
+    At(Time),
+    Never,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Letter {
+    pub id: u64,
+    pub body: Bytes,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Frontier {
+    pub due: Vec<RunId>,
+    /// The earliest wake-up after `now`.
+    pub next_wake: Option<Time>,
+}
+
+/// Every condition that is given must hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunQuery {
+    /// The start of the id's text.
+    pub prefix: Option<String>,
+    /// Any of these, or any at all if empty.
+    pub statuses: Vec<RunStatus>,
+    pub plugin: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    /// Bounds on the start.
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    pub only_pending: bool,
+    /// Leaves out child runs.
+    pub only_top_level: bool,
+    pub include_cleared: bool,
+    pub limit: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunRow {
+    pub id: RunId,
+    pub summary: Summary,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("another owner has taken over the run")]
+    Fenced,
+    /// Nothing of the write was kept, and it may be tried again.
+    #[error("the disk that holds the store is full")]
+    Full,
+    #[error("the store is damaged: {0}")]
+    Damaged(String),
+    #[error("the store failed: {0}")]
+    Other(String),
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        let failure = Self::error(error.to_string());
+        match error {
+            StoreError::Full => {
+                failure.hint("free some space; nothing is lost, and runs carry on from their last commit")
+            }
+            StoreError::Damaged(_) => failure
+                .hint("plane has left it as it is; restore it from a backup, or set PLANE_HOME to another directory"),
+            StoreError::Fenced | StoreError::Other(_) => failure,
+        }
+    }
+}
