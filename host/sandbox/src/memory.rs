@@ -1,0 +1,95 @@
+//! Counts the memory that sandboxes hold.
+//!
+//! Invariant: a guest never learns how much room the host has. Passing its own limit is a failure
+//! that every replay meets at the same place; passing the host's budget only stops the sandbox, to
+//! be run again.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use plane_graph::limits::Limit;
+use wasmtime::Result;
+
+/// Other sandboxes hold the room that this one needs.
+#[derive(Debug, thiserror::Error)]
+#[error("other sandboxes hold the memory that this one needs")]
+pub struct Crowded;
+
+/// What all sandboxes together may hold.
+pub struct Budget {
+    most: u64,
+    held: AtomicU64,
+}
+
+impl Budget {
+    pub fn new(most: u64) -> Arc<Self> {
+        Arc::new(Self { most, held: AtomicU64::new(0) })
+    }
+}
+
+/// What one sandbox holds.
+pub struct Account {
+    budget: Arc<Budget>,
+    limit: u64,
+    held: AtomicU64,
+    /// The part of `held` that counts against `limit`.
+    limited: AtomicU64,
+}
+
+impl Account {
+    pub fn new(budget: Arc<Budget>, limit: u64) -> Arc<Self> {
+        Arc::new(Self { budget, limit, held: AtomicU64::new(0), limited: AtomicU64::new(0) })
+    }
+
+    /// An empty charge against the node's `memory` limit and the host's budget.
+    pub fn charge(self: &Arc<Self>) -> Charge {
+        Charge { account: self.clone(), limited: true, bytes: 0 }
+    }
+
+    /// An empty charge against the host's budget alone, for what has a limit of its own.
+    pub fn charge_host(self: &Arc<Self>) -> Charge {
+        Charge { account: self.clone(), limited: false, bytes: 0 }
+    }
+}
+
+/// Bytes that count as held until this is dropped.
+pub struct Charge {
+    account: Arc<Account>,
+    limited: bool,
+    bytes: u64,
+}
+
+impl Charge {
+    /// Call it before allocating. An error must stop the guest.
+    pub fn grow(&mut self, bytes: u64) -> Result<()> {
+        let Account { budget, limit, held, limited } = &*self.account;
+        if self.limited {
+            if limited.load(Relaxed).saturating_add(bytes) > *limit {
+                return Err(Limit::Memory.exceeded(*limit).into());
+            }
+            limited.fetch_add(bytes, Relaxed);
+        }
+        self.bytes += bytes;
+        let own = held.fetch_add(bytes, Relaxed) + bytes;
+        let all = budget.held.fetch_add(bytes, Relaxed) + bytes;
+        if all > budget.most && all > own { Err(Crowded.into()) } else { Ok(()) }
+    }
+
+    pub fn shrink(&mut self, bytes: u64) {
+        let bytes = bytes.min(self.bytes);
+        self.bytes -= bytes;
+        if self.limited {
+            self.account.limited.fetch_sub(bytes, Relaxed);
+        }
+        self.account.held.fetch_sub(bytes, Relaxed);
+        self.account.budget.held.fetch_sub(bytes, Relaxed);
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.shrink(self.bytes);
+    }
+}

@@ -1,0 +1,137 @@
+//! What one sandbox knows, and its way out.
+//!
+//! Invariant: calls reach the host in the order in which the guest meant them. Buffered writes go
+//! first, and an effect that was begun is finished before the next.
+//!
+//! An import stops its guest by returning an error. A `Failure` becomes the node's own, and `Halt`
+//! and `Crowded` the exits of those names. Anything else is a trap.
+
+use std::sync::Arc;
+
+use plane_graph::{
+    Time,
+    call::{Call, Reply, Request},
+    seam::{Host, Job},
+};
+use wasmtime::{Error, Result, component::ResourceTable};
+
+use crate::{
+    io::Awaited,
+    memory::{Account, Budget},
+};
+
+/// Streams, files, requests and pollables that one node may hold open.
+pub const MOST_HANDLES: usize = 100_000;
+
+pub struct State {
+    pub job: Job,
+    pub table: ResourceTable,
+    pub memory: Arc<Account>,
+    /// The node's clock, as of the last reply that told it.
+    pub clock: Time,
+    host: Arc<dyn Host>,
+    /// Whose effect has been begun and not yet finished.
+    begun: Option<Arc<dyn Awaited>>,
+}
+
+impl State {
+    pub fn new(job: Job, host: Arc<dyn Host>, budget: Arc<Budget>) -> Self {
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MOST_HANDLES);
+        let memory = Account::new(budget, job.limits.get(plane_graph::limits::Limit::Memory));
+        Self { job, table, memory, clock: Time::default(), host, begun: None }
+    }
+
+    /// Makes a call, after whatever must come before it.
+    pub async fn call(&mut self, call: impl Into<Call>) -> Result<Reply> {
+        let call = call.into();
+        // Were writes cut at a log line or a clock read, a build that adds one would make other effects.
+        if !matches!(call, Call::Clock | Call::Progress(_) | Call::Request(Request::Note(_))) {
+            self.flush_writes().await?;
+        }
+        self.call_unflushed(call).await
+    }
+
+    /// Makes a call ahead of buffered file writes. It serves to flush them.
+    pub async fn call_unflushed(&mut self, call: Call) -> Result<Reply> {
+        if matches!(call, Call::Request(Request::Effect(_)) | Call::Begin(_)) {
+            self.finish_begun().await?;
+        }
+        self.send(call).await
+    }
+
+    async fn send(&mut self, call: Call) -> Result<Reply> {
+        Ok(self.host.call(call).await?)
+    }
+
+    /// Runs before each call that the world or another node could notice, and when the guest ends.
+    pub async fn flush_writes(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Reads the node's clock.
+    pub async fn now(&mut self) -> Result<Time> {
+        match self.call(Call::Clock).await? {
+            Reply::Time(time) => self.clock = time,
+            other => return Err(unexpected(other)),
+        }
+        Ok(self.clock)
+    }
+
+    /// Makes the next effect that `awaited` needs, if it needs one, and waits for the reply.
+    pub async fn perform(&mut self, awaited: &dyn Awaited) -> Result<()> {
+        self.flush_writes().await?;
+        self.finish_begun().await?;
+        if awaited.is_ready(self) {
+            return Ok(());
+        }
+        let effect = awaited.effect(self)?;
+        let reply = self.call(effect).await?;
+        awaited.receive(self, reply)
+    }
+
+    /// Begins the next effect that `awaited` needs. It must not be ready, and no effect begun.
+    pub async fn begin(&mut self, awaited: Arc<dyn Awaited>) -> Result<()> {
+        let effect = awaited.effect(self)?;
+        match self.call(Call::Begin(effect)).await? {
+            Reply::Done => self.begun = Some(awaited),
+            refusal => awaited.receive(self, refusal)?,
+        }
+        Ok(())
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.begun.is_some()
+    }
+
+    /// Waits for the effect that was begun, if one was, and hands its reply to whoever awaits it.
+    pub async fn finish_begun(&mut self) -> Result<()> {
+        let Some(awaited) = self.begun.take() else { return Ok(()) };
+        let reply = self.send(Call::Finish).await?;
+        awaited.receive(self, reply)
+    }
+
+    /// Gives up on the effect that was begun, if it was for this very `awaited`.
+    pub async fn abandon(&mut self, awaited: &dyn Awaited) -> Result<()> {
+        if self.begun.take_if(|begun| std::ptr::addr_eq(Arc::as_ptr(begun), awaited)).is_some() {
+            self.send(Call::Abandon).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the calls that are still owed when the guest has ended.
+    pub async fn close(&mut self) -> Result<()> {
+        if let Some(begun) = self.begun.clone() {
+            self.abandon(&*begun).await?;
+        }
+        self.flush_writes().await
+    }
+}
+
+/// Stops a guest whose import has no way to pass on `reply`. A failure becomes the node's own.
+pub fn unexpected(reply: Reply) -> Error {
+    match reply {
+        Reply::Failed(failure) => failure.into(),
+        _ => Error::msg("the host's reply does not fit the call"),
+    }
+}
