@@ -2,6 +2,8 @@
 //!
 //! Invariant: narrowing never allows anything that was not allowed before.
 
+pub mod files;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Failure, file::Mount};
