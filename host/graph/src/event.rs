@@ -12,6 +12,7 @@ use smol_str::SmolStr;
 use crate::{
     Digest, NodeId, RunId, Seq, Time,
     call::{Sources, Wait},
+    chain::Tree,
     effect::{Class, Verdict},
     grants::Grants,
     limits::Limits,
@@ -47,10 +48,10 @@ pub enum Actor {
 pub enum Payload {
     None,
     Bytes(Bytes),
-    /// A large value, as read from the store: the concatenation of these chunks.
+    /// A large value, as read from the store: `Store::value` puts it together.
     Chunked {
         len: u64,
-        chunks: Arc<[Digest]>,
+        tree: Tree,
     },
     Erased {
         len: u64,

@@ -4,16 +4,20 @@
 //! kinds: batches, chunks and letters are bytes, and what it is told of a run beside them is an
 //! index that the engine can rebuild.
 
+mod sqlite;
+
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use plane_graph::{
     Digest, Failure, RunId, Seq, Time,
-    chain::{Batch, Head, Sealed},
+    chain::{Batch, Head, Sealed, Tree},
+    event::Payload,
     fold::{RunStatus, Summary},
 };
 use serde::{Deserialize, Serialize};
+pub use sqlite::Sqlite;
 
 #[async_trait]
 pub trait Store: Send + Sync {
@@ -27,8 +31,31 @@ pub trait Store: Send + Sync {
     /// is at least one, unless the log ends before `from`.
     async fn batches(&self, run: RunId, from: Seq, bytes: usize) -> Result<Vec<Batch>, StoreError>;
 
-    /// The chunks, in the order asked for.
+    /// The chunks, in the order asked for, each checked against its digest.
     async fn chunks(&self, digests: &[Digest]) -> Result<Vec<Bytes>, StoreError>;
+
+    /// The bytes of an event's value. None if it has none, or it has been erased.
+    async fn value(&self, payload: &Payload) -> Result<Option<Bytes>, StoreError> {
+        let (len, tree) = match payload {
+            Payload::None | Payload::Erased { .. } => return Ok(None),
+            Payload::Bytes(bytes) => return Ok(Some(bytes.clone())),
+            &Payload::Chunked { len, tree } => (len, tree),
+        };
+        let misshapen = || StoreError::Damaged(format!("chunk {:.12} is not a value of {len} bytes", tree.root));
+        let mut level = vec![tree.root];
+        for _ in 0..tree.depth {
+            level = Tree::listed(&self.chunks(&level).await?, len).ok_or_else(misshapen)?;
+        }
+        let mut value = Vec::new();
+        // A part at a time, so that a large value is not in memory twice.
+        for digests in level.chunks(256) {
+            self.chunks(digests).await?.iter().for_each(|chunk| value.extend_from_slice(chunk));
+            if value.len() as u64 > len {
+                break;
+            }
+        }
+        if value.len() as u64 == len { Ok(Some(value.into())) } else { Err(misshapen()) }
+    }
 
     /// The letters to a run that no commit has consumed, oldest first.
     async fn inbox(&self, run: RunId) -> Result<Vec<Letter>, StoreError>;
@@ -40,12 +67,51 @@ pub trait Store: Send + Sync {
     async fn runs(&self, query: &RunQuery) -> Result<Vec<RunRow>, StoreError>;
 
     /// Deletes runs, with the chunks and plugins that only they use, and gives the space back.
+    /// Letters to them stay, so that their senders get an answer.
     async fn purge(&self, runs: &[RunId]) -> Result<(), StoreError>;
 
-    /// Keeps a plugin. Quick if it is there already.
+    /// Keeps a plugin for a run or a document that is about to name it. Quick if it is there already.
     async fn put_plugin(&self, digest: Digest, wasm: Bytes) -> Result<(), StoreError>;
 
     async fn plugin(&self, digest: Digest) -> Result<Option<Bytes>, StoreError>;
+
+    /// Adds a document, or replaces the one of the same kind and name.
+    async fn put_document(&self, document: Document) -> Result<(), StoreError>;
+
+    /// Tells whether there was one.
+    async fn delete_document(&self, kind: &str, name: &str) -> Result<bool, StoreError>;
+
+    /// The documents of one kind, by name.
+    async fn documents(&self, kind: &str) -> Result<Vec<Document>, StoreError>;
+
+    /// What the run's last commit told the index.
+    async fn indexed(&self, run: RunId) -> Result<Option<Indexed>, StoreError>;
+
+    /// Empties the index, as if it had been lost.
+    async fn drop_index(&self) -> Result<(), StoreError>;
+
+    /// The runs that a lost index held. Until it is reindexed, a run is in no list and never wakes.
+    async fn unindexed(&self) -> Result<Vec<RunId>, StoreError>;
+
+    /// Puts a run back in the index, unless a commit has done so.
+    async fn reindex(&self, run: RunId, indexed: Indexed) -> Result<(), StoreError>;
+}
+
+/// Something small that belongs to no run, such as a schedule.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    pub kind: String,
+    pub name: String,
+    pub body: Bytes,
+    /// The plugins that it keeps from being purged.
+    pub plugins: Vec<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Indexed {
+    pub head: Head,
+    pub summary: Summary,
+    pub wake: Wake,
 }
 
 /// Tells an owner of a run from those before it.
@@ -57,11 +123,13 @@ impl Fence {
     pub const NEW: Self = Self(0);
 }
 
+#[derive(Clone, Copy, Debug)]
 pub struct Claim {
     pub fence: Fence,
     pub head: Head,
 }
 
+#[derive(Clone, Debug)]
 pub struct Commit {
     pub run: RunId,
     pub fence: Fence,
@@ -134,6 +202,8 @@ pub enum StoreError {
     Full,
     #[error("the store is damaged: {0}")]
     Damaged(String),
+    #[error("a newer plane wrote the store: it has format {found}, and this plane reads format {known}")]
+    Newer { found: i64, known: i64 },
     #[error("the store failed: {0}")]
     Other(String),
 }
@@ -147,6 +217,9 @@ impl From<StoreError> for Failure {
             }
             StoreError::Damaged(_) => failure
                 .hint("plane has left it as it is; restore it from a backup, or set PLANE_HOME to another directory"),
+            StoreError::Newer { .. } => {
+                failure.hint("plane has left it as it is; upgrade plane, or set PLANE_HOME to another directory")
+            }
             StoreError::Fenced | StoreError::Other(_) => failure,
         }
     }

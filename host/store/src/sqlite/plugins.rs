@@ -1,0 +1,103 @@
+//! Plugins, and the documents that keep them.
+//!
+//! Invariant: a plugin is deleted only when no run pins it, no document lists it, and each `put` of
+//! it has been followed by one of those. Checked by `purge_spares_plugins_that_are_needed`.
+
+use std::collections::{HashMap, HashSet};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use plane_graph::Digest;
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use crate::{Document, StoreError};
+
+/// The plugins that this process has put.
+#[derive(Default)]
+pub struct Holds(Mutex<HashMap<Digest, Hold>>);
+
+#[derive(Default)]
+struct Hold {
+    /// Puts whose run or document has yet to come.
+    open: u64,
+    stored: bool,
+}
+
+impl Holds {
+    /// Whether the plugin is known to be stored.
+    pub fn take(&self, digest: Digest) -> bool {
+        let mut holds = self.0.lock();
+        let hold = holds.entry(digest).or_default();
+        hold.open += 1;
+        hold.stored
+    }
+
+    pub fn note_stored(&self, digest: Digest) {
+        self.0.lock().entry(digest).and_modify(|hold| hold.stored = true);
+    }
+
+    pub fn release(&self, digests: &[Digest]) {
+        for &digest in digests {
+            self.0.lock().entry(digest).and_modify(|hold| hold.open = hold.open.saturating_sub(1));
+        }
+    }
+
+    /// Whether the plugin may be deleted. If so, the next `put` writes it again.
+    fn give_up(&self, digest: Digest) -> bool {
+        let mut holds = self.0.lock();
+        let is_free = holds.get(&digest).is_none_or(|hold| hold.open == 0);
+        if is_free {
+            holds.remove(&digest);
+        }
+        is_free
+    }
+}
+
+pub fn put(db: &Connection, digest: Digest, wasm: &[u8]) -> Result<(), StoreError> {
+    if !db.prepare_cached("SELECT 1 FROM plugins WHERE digest = ?")?.exists([digest.0])? {
+        db.execute("INSERT INTO plugins VALUES (?, ?)", params![digest.0, wasm])?;
+    }
+    Ok(())
+}
+
+pub fn get(db: &Connection, digest: Digest) -> Result<Option<Bytes>, StoreError> {
+    let wasm = db.query_row("SELECT wasm FROM plugins WHERE digest = ?", [digest.0], |row| row.get::<_, Vec<u8>>(0));
+    Ok(wasm.optional()?.map(Bytes::from))
+}
+
+pub fn delete_unused(db: &Connection, holds: &Holds) -> Result<(), StoreError> {
+    let mut listed = HashSet::new();
+    for plugins in db.prepare("SELECT plugins FROM documents")?.query_map([], |row| digests(row, 0))? {
+        listed.extend(plugins?);
+    }
+    let mut select = db.prepare("SELECT digest FROM plugins EXCEPT SELECT plugin FROM pins")?;
+    let unpinned: Vec<Digest> = select.query_map([], |row| row.get(0).map(Digest))?.collect::<Result<_, _>>()?;
+    for digest in unpinned.into_iter().filter(|digest| !listed.contains(digest) && holds.give_up(*digest)) {
+        db.execute("DELETE FROM plugins WHERE digest = ?", [digest.0])?;
+    }
+    Ok(())
+}
+
+pub fn put_document(db: &Connection, document: &Document) -> Result<(), StoreError> {
+    let plugins: Vec<u8> = document.plugins.iter().flat_map(|digest| digest.0).collect();
+    let row = params![document.kind, document.name, &document.body[..], plugins];
+    db.prepare_cached("INSERT OR REPLACE INTO documents VALUES (?, ?, ?, ?)")?.execute(row)?;
+    Ok(())
+}
+
+pub fn delete_document(db: &Connection, kind: &str, name: &str) -> Result<bool, StoreError> {
+    Ok(db.execute("DELETE FROM documents WHERE kind = ? AND name = ?", [kind, name])? > 0)
+}
+
+pub fn documents(db: &Connection, kind: &str) -> Result<Vec<Document>, StoreError> {
+    let mut select = db.prepare_cached("SELECT name, body, plugins FROM documents WHERE kind = ? ORDER BY name")?;
+    let documents = select.query_map([kind], |row| {
+        let body = row.get::<_, Vec<u8>>(1)?.into();
+        Ok(Document { kind: kind.into(), name: row.get(0)?, body, plugins: digests(row, 2)? })
+    });
+    Ok(documents?.collect::<Result<_, _>>()?)
+}
+
+fn digests(row: &Row, column: usize) -> rusqlite::Result<Vec<Digest>> {
+    Ok(row.get_ref(column)?.as_blob()?.as_chunks().0.iter().copied().map(Digest).collect())
+}
