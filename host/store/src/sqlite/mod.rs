@@ -108,6 +108,8 @@ impl Store for Sqlite {
         let holds = self.holds.clone();
         self.writer.write(move |db| plugins::delete_unused(db, &holds)).await?;
         while self.writer.write(purge::shrink).await? {}
+        self.writer.alone(purge::empty_wal).await?;
+        self.writer.alone(purge::rewrite).await?;
         self.writer.alone(purge::empty_wal).await
     }
 

@@ -1,6 +1,6 @@
 //! Deletes runs, and gives their space back.
 //!
-//! Invariant: each step is a small transaction, so that other runs commit in between and a nearly
+//! Invariant: each step that frees space is a small transaction, so that other runs commit in between and a nearly
 //! full disk has room for it. Checked by `purge_leaves_nothing_behind`.
 
 use plane_graph::RunId;
@@ -10,6 +10,8 @@ use super::logs::Log;
 use crate::StoreError;
 
 pub const RUNS_AT_ONCE: usize = 256;
+/// No run can commit during a rewrite, which takes some seconds at this size.
+const LARGEST_REWRITTEN: i64 = 1 << 30;
 
 pub fn delete(db: &Connection, run: RunId) -> Result<(), StoreError> {
     let Some(log) = Log::find(db, run)? else { return Ok(()) };
@@ -37,6 +39,19 @@ pub fn shrink(db: &Connection) -> Result<bool, StoreError> {
     let mut vacuum = db.prepare_cached("PRAGMA incremental_vacuum(512)")?;
     let pages = vacuum.query_map([], |_| Ok(()))?.collect::<Result<Vec<()>, _>>()?;
     Ok(!pages.is_empty())
+}
+
+/// Writes what is left of the store anew, if there is the room and it takes no great time. Rows
+/// that SQLite once moved can linger in the unused part of their former page, though they are deleted.
+pub fn rewrite(db: &Connection) -> Result<(), StoreError> {
+    let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    if db.query_one(size, [], |row| row.get::<_, i64>(0))? > LARGEST_REWRITTEN {
+        return Ok(());
+    }
+    match db.execute_batch("VACUUM").map_err(StoreError::from) {
+        Err(StoreError::Full) => Ok(()),
+        rewritten => rewritten,
+    }
 }
 
 /// Empties the write-ahead log, which holds earlier copies of the pages.

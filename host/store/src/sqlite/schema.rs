@@ -16,6 +16,9 @@ const SMALLEST_DATABASE: u64 = 512;
 /// Only another program, or a checkpoint that waits for a reader, is ever kept waiting.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+const RECORD_TABLES: &[&str] = &["logs", "batches", "chunks", "uses", "plugins", "pins", "letters", "documents"];
+const INDEX_TABLES: &[&str] = &["runs", "labels", "unindexed"];
+
 /// Other tables name a run by its `number`, which grows, so that runs in progress share pages.
 const RECORD: &str = "
     CREATE TABLE logs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, fence INTEGER NOT NULL) STRICT;
@@ -57,7 +60,6 @@ const WRITER_SETTINGS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA secure_delete = FAST;
-    PRAGMA temp_store = MEMORY;
     PRAGMA cache_size = -8192;
     PRAGMA journal_size_limit = 16777216;
 ";
@@ -80,9 +82,7 @@ pub fn open_writer(path: &Path) -> Result<Connection, StoreError> {
     if is_new {
         let stamp = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};");
         db.execute_batch(&format!("BEGIN IMMEDIATE; {RECORD} {EMPTY_INDEX} {stamp} COMMIT"))?;
-    } else if count_tables(&db, "'logs', 'batches', 'chunks', 'uses', 'plugins', 'pins', 'letters', 'documents'")? < 8 {
-        return Err(StoreError::Damaged("one of its tables is missing".into()));
-    } else if count_tables(&db, "'runs', 'labels', 'unindexed'")? < 3 {
+    } else if !has_tables(&db, INDEX_TABLES)? {
         db.execute_batch(&format!("BEGIN IMMEDIATE; {EMPTY_INDEX} COMMIT"))?;
     }
     Ok(db)
@@ -111,13 +111,15 @@ fn check_size(path: &Path) -> Result<(), StoreError> {
 fn is_empty(db: &Connection) -> Result<bool, StoreError> {
     let number = |sql: &str| db.query_one(sql, [], |row| row.get::<_, i64>(0));
     match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
-        (APPLICATION_ID, FORMAT) => Ok(false),
+        (APPLICATION_ID, FORMAT) if has_tables(db, RECORD_TABLES)? => Ok(false),
+        (APPLICATION_ID, FORMAT) => Err(StoreError::Damaged("one of its tables is missing".into())),
         (APPLICATION_ID, found) if found > FORMAT => Err(StoreError::Newer { found, known: FORMAT }),
         (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => Ok(true),
         _ => Err(StoreError::Damaged("the file is some other program's database".into())),
     }
 }
 
-fn count_tables(db: &Connection, names: &str) -> rusqlite::Result<i64> {
-    db.query_one(&format!("SELECT count(*) FROM sqlite_schema WHERE name IN ({names})"), [], |row| row.get(0))
+fn has_tables(db: &Connection, names: &[&str]) -> rusqlite::Result<bool> {
+    let mut select = db.prepare("SELECT 1 FROM sqlite_schema WHERE name = ?")?;
+    names.iter().try_fold(true, |all, name| Ok(all && select.exists([name])?))
 }
