@@ -1,1 +1,112 @@
+//! Schedules nodes, records their calls and replays them.
+//!
+//! Invariant: nothing leaves the host, be it an effect, a result or an acknowledgement, until every
+//! event before it is on disk. Checked by the crash simulation in this crate's tests.
+//!
+//! The engine knows its surroundings only as the traits in [`Parts`], so that it runs alike on
+//! wasmtime and SQLite and on closures, a fake world and a simulated clock.
 
+mod clock;
+mod feed;
+mod frontier;
+mod history;
+mod log;
+mod operate;
+mod plugins;
+mod pool;
+mod replay;
+mod run;
+mod schema;
+mod session;
+mod start;
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+pub use clock::{Clock, SystemClock};
+pub use feed::{Follower, Outcome, Until, Update};
+pub use history::History;
+pub use log::Log;
+pub use operate::{Cancelled, Delivery, PendingId, Resolution, Resume, Retry};
+use parking_lot::Mutex;
+use plane_graph::{
+    RunId,
+    seam::{Sandbox, World},
+};
+use plane_store::Store;
+pub use plugins::LoadedPlugin;
+pub use pool::Throttle;
+pub use replay::{Difference, Replayed};
+use rustc_hash::FxHashMap;
+pub use start::{NewRun, Started};
+use tokio::sync::{RwLock, watch};
+
+pub struct Parts {
+    pub store: Arc<dyn Store>,
+    pub sandbox: Arc<dyn Sandbox>,
+    pub world: Arc<dyn World>,
+    pub clock: Arc<dyn Clock>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// How many sandboxes may exist at once.
+    pub slots: usize,
+    /// How long a cancelled node has to clean up.
+    pub grace: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { slots: 1024, grace: Duration::from_secs(10) }
+    }
+}
+
+/// A cheap handle. It must be made and used inside a tokio runtime.
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+struct Shared {
+    store: Arc<dyn Store>,
+    sandbox: Arc<dyn Sandbox>,
+    world: Arc<dyn World>,
+    clock: Arc<dyn Clock>,
+    grace: Duration,
+    pool: Arc<pool::Pool>,
+    plugins: plugins::Cache,
+    /// The runs that are loaded or followed.
+    feeds: Mutex<FxHashMap<RunId, Weak<feed::Feed>>>,
+    activity: watch::Sender<frontier::Activity>,
+    /// Each write holds it shared from its intent to its answer, and shutting down takes it whole.
+    writing: Arc<RwLock<()>>,
+}
+
+impl Engine {
+    /// Does nothing with stored runs until [`Self::recover`] or a request names one.
+    pub fn new(parts: Parts, options: Options) -> Self {
+        let Parts { store, sandbox, world, clock } = parts;
+        Self(Arc::new(Shared {
+            store,
+            sandbox,
+            world,
+            clock,
+            grace: options.grace,
+            pool: pool::Pool::start(options.slots),
+            plugins: plugins::Cache::default(),
+            feeds: Mutex::default(),
+            activity: watch::Sender::default(),
+            writing: Arc::default(),
+        }))
+    }
+
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.0.store
+    }
+
+    /// Replaces the limits on node types. A node takes the first that matches it.
+    pub fn set_throttles(&self, throttles: Vec<Throttle>) {
+        self.0.pool.set_throttles(throttles);
+    }
+}

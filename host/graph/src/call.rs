@@ -18,7 +18,7 @@ pub enum Call {
     Spawn(Box<Step>),
     /// [`Wait`] names the replies.
     Wait(Wait, Option<Deadline>),
-    /// [`Reply::Time`]: later than at the last read. It serves the wall and the monotonic clock.
+    /// [`Reply::Time`]: never before the last read. It serves the wall and the monotonic clock.
     Clock,
     /// [`Reply::Run`].
     RunId(WhichRun),

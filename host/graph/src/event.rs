@@ -150,6 +150,8 @@ pub struct Launch {
     pub key: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub parent: Option<Link>,
+    /// For a child run: its furthest ancestor, and how many runs up that is.
+    pub top: Option<(RunId, u32)>,
 }
 
 /// A call in another run.
@@ -197,15 +199,17 @@ pub enum Origin {
         of: NodeId,
         /// It inherits the calls of `of` that come before this.
         live_from: Seq,
-        /// Set by a retry policy. A retry that a person asked for has none.
+        /// The end of a retry policy's pause.
         not_before: Option<Time>,
+        /// Counts the attempts that the node's own policy has made. Any other retry starts at 1.
+        attempt: u32,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum CallKind {
-    /// The node's clock moved to the event's time, at this read since its last call.
+    /// The node's clock moved to the event's time, at this read since its last wait, start or effect.
     Clock(u64),
     Note,
     /// `Environment` or `Mounts`.
@@ -261,8 +265,10 @@ pub enum Decision {
     Expired,
     /// The effect in doubt took place.
     Happened,
-    /// Send the effect in doubt again, or look for the secret again.
+    /// Send the effect in doubt again.
     Again,
+    /// Look for the secret again.
+    Supplied,
     /// Give the node an error in place of the effect in doubt.
     Fail,
 }

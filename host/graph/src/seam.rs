@@ -71,6 +71,11 @@ pub struct Halt;
 #[async_trait]
 pub trait Host: Send + Sync {
     async fn call(&self, call: Call) -> Result<Reply, Halt>;
+
+    /// Whether the guest is only catching up with its record, which no budget is charged for.
+    fn is_replaying(&self) -> bool {
+        false
+    }
 }
 
 /// Everything outside plane.
@@ -86,6 +91,7 @@ pub trait World: Send + Sync {
 
 #[derive(Clone, Debug)]
 pub struct NodeContext {
+    /// The run that a person started. Its child runs share its secrets.
     pub run: RunId,
     pub node: NodeId,
     pub plugin_name: SmolStr,
@@ -99,6 +105,12 @@ pub trait Effects: Send + Sync {
     /// Checks the grant and waits for any lock or rate limit. Nothing leaves the host until the
     /// permit's action is polled.
     async fn check(&self, attempt: Attempt<'_>) -> Result<Permit, Denial>;
+
+    /// Whether it holds something that could not be opened again, such as an unfinished response or
+    /// a removed file. The engine then keeps it for the node's next sandbox.
+    fn holds_open(&self) -> bool {
+        false
+    }
 }
 
 pub struct Attempt<'a> {

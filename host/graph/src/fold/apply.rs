@@ -9,12 +9,12 @@ use crate::{
     NodeId, Seq, Time,
     call::{Sources, Wait},
     effect::Verdict,
-    event::{Answer, Birth, CallKind, Ending, Event, Kind, Origin, Payload, PendingKind, RULES},
+    event::{Actor, Answer, Birth, CallKind, Decision, Ending, Event, Kind, Origin, Payload, PendingKind, RULES},
     limits::Limits,
 };
 
 /// What an event counts for against the `record` budget, apart from its value.
-const EVENT_BYTES: u64 = 128;
+const EVENT_BYTES: u64 = 256;
 
 /// An event that cannot follow those before it. The state is of no further use.
 #[derive(Debug, thiserror::Error)]
@@ -109,7 +109,7 @@ impl RunState {
             }
             Kind::Returned { ok } => {
                 let node = self.living(event.node)?;
-                self.node_mut(node).outcome = Some(event.seq);
+                self.note_outcome(node, event);
                 self.set_block(node, Some(Block::Children { ok: *ok }));
             }
             Kind::Ended(ending) => self.ended(self.living(event.node)?, event, *ending)?,
@@ -140,6 +140,7 @@ impl RunState {
             attempt: 1,
             step: event.seq,
             outcome: None,
+            exit: None,
             spawned_at: event.time,
             began_at: None,
             ended: None,
@@ -164,6 +165,7 @@ impl RunState {
             Origin::Next(before) => {
                 let before = self.living(Some(before))?;
                 self.retire(before, event, NodeStatus::Continued);
+                self.node_mut(before).exit = Some(event.seq);
                 let before_node = self.node(before);
                 let informed_by = before_node.informed_by.iter().flat_map(|nodes| nodes.iter());
                 let causes =
@@ -174,12 +176,12 @@ impl RunState {
                 require(before_node.cancel().is_none(), "a cancelled node has no successor")?;
                 self.places[node.place.0 as usize].holder = id;
             }
-            Origin::Retry { of, live_from, not_before } => {
-                self.inherit(&mut node, of, live_from, not_before.is_some())?;
+            Origin::Retry { of, live_from, not_before, attempt } => {
+                self.inherit(&mut node, of, live_from)?;
+                node.attempt = attempt;
                 self.places[node.place.0 as usize].holder = id;
-                let doubt =
-                    node.record.iter().rev().map(|entry| entry.call).find(|call| self.pending.contains_key(call));
-                block = doubt.map(Block::Person).or(not_before.map(Block::Backoff));
+                let open_call = node.record.last().filter(|last| last.answered.is_none());
+                block = open_call.and_then(|entry| self.awaited_for(entry)).or(not_before.map(Block::Backoff));
             }
         }
         if !matches!(birth.origin, Origin::Retry { .. }) {
@@ -217,19 +219,19 @@ impl RunState {
     }
 
     /// Gives a retry the place of `of`, as it stood when `of` was about to make the call `live_from`.
-    fn inherit(&mut self, node: &mut Node, of: NodeId, live_from: Seq, by_policy: bool) -> Fit {
+    fn inherit(&mut self, node: &mut Node, of: NodeId, live_from: Seq) -> Fit {
         let failed = self.get(of).ok_or("it retries no node")?;
         require(self.holder(of) == of, "its node has been retried already")?;
         require(matches!(failed.status, NodeStatus::Failed | NodeStatus::Cancelled), "its node has not failed")?;
         let supervisor = self.supervisor(of).map(|parent| self.living(Some(parent))).transpose()?;
-        node.record = failed.record.iter().take_while(|entry| entry.call < live_from).copied().collect();
-        // An effect whose result is open is left to its class, like one that a crash cut short.
-        let last = node.record.iter_mut().rev().find(|entry| entry.kind != EntryKind::Called(CallKind::Continuation));
-        if let Some(last) = last.filter(|last| last.is_write() && last.verdict.is_none_or(|it| it == Verdict::Unclear))
+        let before = failed.record.iter().take_while(|entry| entry.call < live_from);
+        node.record = before.copied().filter(Entry::is_heritable).collect();
+        // A write whose result is open is left to its class, like one that a crash cut short.
+        if let Some(last) = node.record.last_mut()
+            && (last.is_write() || last.kind == EntryKind::Called(CallKind::Notify))
+            && last.verdict.is_none_or(|verdict| verdict == Verdict::Unclear)
         {
             (last.answered, last.verdict) = (None, None);
-            let call = last.call;
-            node.record.retain(|entry| entry.call <= call);
         }
         node.inherited = node.record.len() as u32;
         node.causes = Arc::from([of]);
@@ -237,9 +239,6 @@ impl RunState {
         (node.narrowed_by, node.account, node.options) = (failed.narrowed_by, failed.account, failed.options.clone());
         if node.inherited > 0 {
             node.seeded_by = failed.seeded_by;
-        }
-        if by_policy {
-            node.attempt = failed.attempt.saturating_add(1);
         }
 
         let place = node.place;
@@ -257,6 +256,15 @@ impl RunState {
         }
         self.rewind_children(of, live_from);
         Ok(())
+    }
+
+    /// What an unanswered call that a retry inherits is still waiting for.
+    fn awaited_for(&self, entry: &Entry) -> Option<Block> {
+        if self.pending.contains_key(&entry.call) {
+            return Some(Block::Person(entry.call));
+        }
+        let unheard = entry.kind == EntryKind::Called(CallKind::Notify) && !self.heard.contains_key(&entry.call);
+        unheard.then_some(Block::Run(entry.call))
     }
 
     /// Forgets what the holder of a place learnt of its children from `live_from` on.
@@ -331,6 +339,7 @@ impl RunState {
     }
 
     fn answered(&mut self, node: NodeId, seq: Seq, call: Seq, answer: &Answer) -> Fit {
+        let decision = self.decided.remove(&call).map(|(decision, _)| decision);
         let entry = self.entry_mut(node, call)?;
         require(entry.answered.is_none(), "its call has an answer already")?;
         entry.answered = Some(seq);
@@ -339,6 +348,13 @@ impl RunState {
             Answer::Cancelled => None,
             _ => Some(Verdict::Applied),
         };
+        entry.irrevocable = match answer {
+            Answer::Received(message) => message.is_some(),
+            Answer::Reply(_) if entry.kind == EntryKind::Called(CallKind::Question) => {
+                decision.is_some_and(|decision| decision != Decision::Expired)
+            }
+            _ => decision == Some(Decision::Rejected),
+        };
         match answer {
             Answer::Reply(Verdict::Refused) => self.refusals.push(seq),
             Answer::Joined(received) => self.joined(node, call, received)?,
@@ -346,17 +362,13 @@ impl RunState {
                 self.child_place_mut(node, *child)?.reported_at.get_or_insert(call);
                 self.skip_reported(node);
             }
-            Answer::Received(Some(message)) => {
-                entry.kind = EntryKind::Received;
-                self.take_message(node, *message)?;
-            }
+            Answer::Received(Some(message)) => self.take_message(node, *message)?,
             Answer::Cancelled => {
                 self.live_mut(node).cancel.as_mut().ok_or("its node was not cancelled")?.landed = true;
             }
             Answer::Reply(_) | Answer::DigestOnly | Answer::Ended(None) | Answer::Received(None) | Answer::Ready(_) => {
             }
         }
-        self.decided.remove(&call);
         // An effect that was begun may end while its node waits for something else.
         if self.node(node).block().and_then(Block::call) == Some(call) {
             self.set_block(node, None);
@@ -365,9 +377,11 @@ impl RunState {
     }
 
     fn joined(&mut self, node: NodeId, call: Seq, received: &[NodeId]) -> Fit {
-        let Some(Block::Wait { wait: Wait::Join { nodes: members, .. }, .. }) = self.node(node).block() else {
+        let Some(Block::Wait { wait: Wait::Join { nodes: members, need }, succeeded, .. }) = self.node(node).block()
+        else {
             return Err("its node is not in a join");
         };
+        let decided_a_race = succeeded >= need && (*succeeded as usize) < members.len();
         for member in members.clone() {
             let place = self.child_place_mut(node, member)?;
             place.handled_at.get_or_insert(call);
@@ -376,6 +390,7 @@ impl RunState {
         for &child in received {
             require(self.get(child).is_some_and(|child| child.ended.is_some()), "it receives an unfinished node")?;
         }
+        self.entry_mut(node, call)?.irrevocable = decided_a_race;
         self.family_mut(node).received.extend(received);
         self.skip_reported(node);
         Ok(())
@@ -384,7 +399,7 @@ impl RunState {
     fn ended(&mut self, node: NodeId, event: &Event, ending: Ending) -> Fit {
         require(self.open_children(node) == 0, "its node has unfinished children")?;
         if event.value != Payload::None {
-            self.node_mut(node).outcome = Some(event.seq);
+            self.note_outcome(node, event);
         }
         require(self.node(node).outcome.is_some(), "its node has no outcome")?;
         let status = match ending {
@@ -406,6 +421,14 @@ impl RunState {
             self.count_in_join(supervisor, ending == Ending::Done, 1);
         }
         Ok(())
+    }
+
+    fn note_outcome(&mut self, node: NodeId, event: &Event) {
+        let node = self.node_mut(node);
+        node.outcome = Some(event.seq);
+        if event.actor == Actor::Plugin {
+            node.exit = Some(event.seq);
+        }
     }
 
     fn retire(&mut self, id: NodeId, event: &Event, status: NodeStatus) {
@@ -483,7 +506,8 @@ impl RunState {
     }
 
     fn record(&mut self, node: NodeId, call: Seq, kind: EntryKind) {
-        let entry = Entry { call, kind, answered: None, attempted: None, class: None, verdict: None };
+        let entry =
+            Entry { call, kind, answered: None, attempted: None, class: None, verdict: None, irrevocable: false };
         self.node_mut(node).record.push(entry);
     }
 

@@ -37,6 +37,8 @@ pub struct Node {
     pub step: Seq,
     /// The event whose value is its result or failure.
     pub outcome: Option<Seq>,
+    /// The event that holds what its own code returned, unless the host stopped it.
+    pub exit: Option<Seq>,
     pub spawned_at: Time,
     pub began_at: Option<Time>,
     /// The event that ended it, and when.
@@ -123,14 +125,14 @@ pub struct Entry {
     pub class: Option<Class>,
     /// None if the call has no answer, or was cancelled.
     pub verdict: Option<Verdict>,
+    /// Its answer cannot be had again: it took a message, decided a race, or came from a person.
+    pub irrevocable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum EntryKind {
     Spawn(NodeId),
     Wait,
-    /// A wait that took a message, which is gone from the mailbox.
-    Received,
     Called(CallKind),
 }
 
@@ -140,9 +142,9 @@ impl Entry {
         self.class.is_some_and(|class| class != Class::Repeatable)
     }
 
-    /// Whether another build may make or omit this call freely.
-    pub fn is_incidental(&self) -> bool {
-        matches!(self.kind, EntryKind::Called(CallKind::Clock(_) | CallKind::Note | CallKind::Setting))
+    /// Whether a retry inherits such a call. It logs afresh, and sees its own grants.
+    pub fn is_heritable(&self) -> bool {
+        !matches!(self.kind, EntryKind::Called(CallKind::Note | CallKind::Setting))
     }
 }
 

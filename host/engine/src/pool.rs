@@ -1,0 +1,215 @@
+//! Shares a fixed number of sandboxes among all runs.
+//!
+//! Invariant: a waiting node can always be evicted, so no depth or width deadlocks the pool. It is
+//! first left waiting for many times what replaying it would cost, so replay stays a small share of
+//! its time and a long parent never goes quadratic. Checked by `a_long_parent_stays_linear`.
+
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use slab::Slab;
+use tokio::{
+    sync::{Notify, OwnedSemaphorePermit, Semaphore},
+    time::{Instant, sleep, sleep_until},
+};
+
+/// How many times its cost of replay a node waits before it is evicted for another's sake.
+const PATIENCE_WHEN_CROWDED: u32 = 20;
+/// The same when nobody needs its room, up to [`LONGEST_IDLE`].
+const PATIENCE_WHEN_IDLE: u32 = 1000;
+const LONGEST_IDLE: Duration = Duration::from_secs(30);
+const SWEEP_EVERY: Duration = Duration::from_millis(25);
+const CROWDED_SWEEP_EVERY: Duration = Duration::from_millis(1);
+
+/// An operator's limit on a node type, across all runs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Throttle {
+    /// None for any plugin.
+    pub plugin: Option<String>,
+    /// None for all of a plugin's nodes together.
+    pub node: Option<String>,
+    /// How many may hold a sandbox at once.
+    pub concurrency: Option<usize>,
+    /// The least time from one's start to the next's.
+    pub interval: Option<Duration>,
+}
+
+pub(crate) struct Gate {
+    throttle: Throttle,
+    places: Arc<Semaphore>,
+    last_start: tokio::sync::Mutex<Option<Instant>>,
+}
+
+/// Reaches the task that runs a node.
+#[derive(Default)]
+pub(crate) struct Signal {
+    /// Something that the node may be waiting for has changed.
+    pub changed: Notify,
+    pub kill: Notify,
+    evict: AtomicBool,
+}
+
+impl Signal {
+    pub fn take_eviction(&self) -> bool {
+        self.evict.swap(false, Ordering::Relaxed)
+    }
+}
+
+/// The right to one sandbox.
+pub(crate) struct Slot {
+    _sandbox: OwnedSemaphorePermit,
+    _place: Option<OwnedSemaphorePermit>,
+}
+
+pub(crate) struct Pool {
+    size: usize,
+    slots: Arc<Semaphore>,
+    gates: Mutex<Vec<Arc<Gate>>>,
+    warm: Mutex<WarmSet>,
+    sweep: Arc<Notify>,
+    /// A sandbox has ended, and its memory is free.
+    pub released: Notify,
+}
+
+#[derive(Default)]
+struct WarmSet {
+    waiters: Slab<Waiter>,
+    sweeping: bool,
+}
+
+struct Waiter {
+    signal: Arc<Signal>,
+    since: Instant,
+    cost: Duration,
+}
+
+/// A waiting node's entry among those that can be evicted.
+pub(crate) struct Warm<'a>(&'a Pool, usize);
+
+impl Drop for Warm<'_> {
+    fn drop(&mut self) {
+        self.0.warm.lock().waiters.remove(self.1);
+    }
+}
+
+/// How long a node that costs this much to replay is kept while nobody needs its room.
+pub(crate) fn idle_patience(cost: Duration) -> Duration {
+    (cost * PATIENCE_WHEN_IDLE).min(LONGEST_IDLE).max(cost * PATIENCE_WHEN_CROWDED)
+}
+
+impl Pool {
+    pub fn start(size: usize) -> Arc<Self> {
+        let pool = Arc::new(Self {
+            size,
+            slots: Arc::new(Semaphore::new(size)),
+            gates: Mutex::default(),
+            warm: Mutex::default(),
+            sweep: Arc::default(),
+            released: Notify::new(),
+        });
+        tokio::spawn(sweep(Arc::downgrade(&pool), pool.sweep.clone()));
+        pool
+    }
+
+    pub fn set_throttles(&self, throttles: Vec<Throttle>) {
+        let mut gates = self.gates.lock();
+        let gate_for = |throttle: Throttle| {
+            gates.iter().find(|gate| gate.throttle == throttle).cloned().unwrap_or_else(|| {
+                let places = throttle.concurrency.unwrap_or(usize::MAX).clamp(1, Semaphore::MAX_PERMITS);
+                Arc::new(Gate { throttle, places: Arc::new(Semaphore::new(places)), last_start: None.into() })
+            })
+        };
+        *gates = throttles.into_iter().map(gate_for).collect();
+    }
+
+    pub fn gate(&self, plugin: &str, node: &str) -> Option<Arc<Gate>> {
+        let fits = |wanted: &Option<String>, name: &str| wanted.as_deref().is_none_or(|wanted| wanted == name);
+        let gates = self.gates.lock();
+        gates.iter().find(|gate| fits(&gate.throttle.plugin, plugin) && fits(&gate.throttle.node, node)).cloned()
+    }
+
+    pub fn try_slot(&self) -> Option<Slot> {
+        Some(Slot { _sandbox: self.slots.clone().try_acquire_owned().ok()?, _place: None })
+    }
+
+    /// Waits in line for a slot, evicting waiting nodes if they are what fills the pool.
+    pub async fn slot(&self, gate: Option<&Gate>) -> Slot {
+        let Some(gate) = gate else { return Slot { _sandbox: self.sandbox().await, _place: None } };
+        let place = acquire(&gate.places).await;
+        let mut last_start = gate.last_start.lock().await;
+        if let (Some(last), Some(interval)) = (*last_start, gate.throttle.interval) {
+            sleep_until(last + interval).await;
+        }
+        let sandbox = self.sandbox().await;
+        *last_start = Some(Instant::now());
+        Slot { _sandbox: sandbox, _place: Some(place) }
+    }
+
+    async fn sandbox(&self) -> OwnedSemaphorePermit {
+        let mut permit = std::pin::pin!(acquire(&self.slots));
+        loop {
+            let crowded = self.warm.lock().waiters.len() * 2 >= self.size;
+            tokio::select! {
+                biased;
+                permit = &mut permit => return permit,
+                () = sleep(if crowded { CROWDED_SWEEP_EVERY } else { SWEEP_EVERY }) => if crowded { self.make_room() },
+            }
+        }
+    }
+
+    /// Evicts every waiting node that is cheap to replay for how long it has waited.
+    pub fn make_room(&self) {
+        self.evict(|cost| cost * PATIENCE_WHEN_CROWDED);
+    }
+
+    pub fn keep_warm(&self, signal: &Arc<Signal>, cost: Duration) -> Warm<'_> {
+        let mut warm = self.warm.lock();
+        if !std::mem::replace(&mut warm.sweeping, true) {
+            self.sweep.notify_one();
+        }
+        Warm(self, warm.waiters.insert(Waiter { signal: signal.clone(), since: Instant::now(), cost }))
+    }
+
+    fn evict(&self, patience: impl Fn(Duration) -> Duration) {
+        let now = Instant::now();
+        for (_, waiter) in &self.warm.lock().waiters {
+            if now - waiter.since >= patience(waiter.cost) {
+                waiter.signal.evict.store(true, Ordering::Relaxed);
+                waiter.signal.changed.notify_one();
+            }
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.sweep.notify_one();
+    }
+}
+
+async fn acquire(semaphore: &Arc<Semaphore>) -> OwnedSemaphorePermit {
+    semaphore.clone().acquire_owned().await.expect("the pool's semaphores are never closed")
+}
+
+/// Evicts idle nodes. It sleeps while there are none, so that waiting runs use no CPU.
+async fn sweep(pool: Weak<Pool>, wanted: Arc<Notify>) {
+    loop {
+        wanted.notified().await;
+        loop {
+            sleep(SWEEP_EVERY).await;
+            let Some(pool) = pool.upgrade() else { return };
+            pool.evict(idle_patience);
+            let mut warm = pool.warm.lock();
+            if warm.waiters.is_empty() {
+                warm.sweeping = false;
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Gives nodes that can run a task, as slots and throttles allow.
+//!
+//! Invariant: a queued node is only an id in a line. It holds no task, sandbox or value.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use plane_graph::NodeId;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Guard, Run};
+use crate::pool::{Gate, Signal, Slot};
+
+#[derive(Default)]
+pub(super) struct Schedule {
+    tasks: FxHashMap<NodeId, Task>,
+    /// The tasks that are parked in a wait that is not over.
+    parked: usize,
+    /// A line may still hold nodes that are no longer in here.
+    queued: FxHashSet<NodeId>,
+    /// A line for each throttle. Each has a task that serves it until it is empty.
+    lines: Vec<Line>,
+}
+
+struct Task {
+    signal: Arc<Signal>,
+    parked: bool,
+}
+
+struct Line {
+    gate: Option<Arc<Gate>>,
+    nodes: VecDeque<NodeId>,
+}
+
+impl Schedule {
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty() && self.queued.is_empty()
+    }
+
+    /// Whether nothing will happen until a timer fires or something comes from outside.
+    pub fn is_quiet(&self) -> bool {
+        self.tasks.len() == self.parked && self.queued.is_empty()
+    }
+
+    pub fn has_task(&self, node: NodeId) -> bool {
+        self.tasks.contains_key(&node)
+    }
+
+    pub fn set_parked(&mut self, node: NodeId, parked: bool) -> Option<&Signal> {
+        let task = self.tasks.get_mut(&node)?;
+        self.parked = self.parked + usize::from(parked) - usize::from(std::mem::replace(&mut task.parked, parked));
+        Some(&task.signal)
+    }
+
+    pub fn kill(&mut self, node: NodeId) {
+        if let Some(signal) = self.set_parked(node, false) {
+            signal.kill.notify_one();
+        }
+    }
+
+    pub fn kill_all(&mut self) {
+        self.queued.clear();
+        self.tasks.values().for_each(|task| task.signal.kill.notify_one());
+    }
+
+    pub fn forget(&mut self, node: NodeId) {
+        self.set_parked(node, false);
+        self.tasks.remove(&node);
+        self.queued.remove(&node);
+    }
+
+    fn line(&self, gate: Option<&Arc<Gate>>) -> Option<usize> {
+        self.lines.iter().position(|line| line.gate.as_ref().map(Arc::as_ptr) == gate.map(Arc::as_ptr))
+    }
+}
+
+impl Guard<'_> {
+    pub fn park(&mut self, node: NodeId) {
+        self.schedule.set_parked(node, true);
+        self.touch(node);
+    }
+
+    pub fn unpark(&mut self, node: NodeId) {
+        self.schedule.set_parked(node, false);
+    }
+
+    /// Has the node's task look at its situation, giving it a task first if it has none.
+    pub(super) fn rouse(&mut self, id: NodeId) {
+        if let Some(signal) = self.schedule.set_parked(id, false) {
+            return signal.changed.notify_one();
+        }
+        if self.schedule.queued.contains(&id) {
+            return;
+        }
+        let (pool, node) = (&self.run.engine.0.pool, self.state.node(id));
+        let (gate, has_begun) = (pool.gate(&self.state.plugin(id).name, &node.name), node.began_at.is_some());
+        let line = self.schedule.line(gate.as_ref());
+        if let Some(slot) = (line.is_none() && gate.is_none()).then(|| pool.try_slot()).flatten() {
+            return self.start_task(id, slot);
+        }
+        let line = line.unwrap_or_else(|| {
+            tokio::spawn(self.run.clone().serve_line(gate.clone()));
+            self.schedule.lines.push(Line { gate, nodes: VecDeque::new() });
+            self.schedule.lines.len() - 1
+        });
+        self.schedule.queued.insert(id);
+        // Finishing what has begun comes before beginning more.
+        let nodes = &mut self.schedule.lines[line].nodes;
+        if has_begun { nodes.push_front(id) } else { nodes.push_back(id) }
+    }
+
+    fn start_task(&mut self, node: NodeId, slot: Slot) {
+        let signal = Arc::<Signal>::default();
+        self.schedule.tasks.insert(node, Task { signal: signal.clone(), parked: false });
+        tokio::spawn(self.run.clone().drive(node, slot, signal));
+    }
+}
+
+impl Run {
+    async fn serve_line(self: Arc<Self>, gate: Option<Arc<Gate>>) {
+        loop {
+            let slot = self.engine.0.pool.slot(gate.as_deref()).await;
+            let mut run = self.lock();
+            let schedule = &mut run.schedule;
+            let Some(line) = schedule.line(gate.as_ref()) else { return };
+            let nodes = &mut schedule.lines[line].nodes;
+            let next = std::iter::from_fn(|| nodes.pop_front()).find(|node| schedule.queued.remove(node));
+            let is_last = nodes.is_empty();
+            if let Some(node) = next {
+                run.start_task(node, slot);
+            }
+            if is_last {
+                run.schedule.lines.swap_remove(line);
+                return;
+            }
+        }
+    }
+}

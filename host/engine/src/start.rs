@@ -1,0 +1,109 @@
+//! Starts runs.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use plane_graph::{
+    Digest, Failure, NodeId, RunId,
+    event::{Actor, Kind, Launch, Origin, Payload, Pin, RULES, Settings},
+    step::{Step, StepBody},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Engine, Outcome, Until,
+    run::{Guard, Open, birth},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewRun {
+    /// Plugins that have been added. The first offers `node`, and its nodes can call the others'.
+    pub plugins: Vec<Pin>,
+    pub node: String,
+    /// For a plain command, the array of its arguments.
+    pub input: plane_graph::Json,
+    pub settings: Settings,
+    /// Wall-clock time for the whole run.
+    pub timeout: Option<Duration>,
+    /// Starting twice with one key gives one run.
+    pub key: Option<String>,
+    /// Lets a caller send the same start again, if it has no key. By default it is random.
+    pub id: Option<RunId>,
+    pub labels: BTreeMap<String, String>,
+    /// Who starts it.
+    pub by: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Started {
+    pub run: RunId,
+    /// False if the key or id already named a run.
+    pub created: bool,
+}
+
+impl NewRun {
+    /// The id that the run will have, if that is already decided.
+    pub fn known_id(&self) -> Option<RunId> {
+        self.key.as_deref().map(RunId::for_key).or(self.id)
+    }
+}
+
+impl Engine {
+    /// Checks the input, starts the run, and returns once its start is on disk.
+    pub async fn start(&self, new: NewRun) -> Result<Started, Failure> {
+        let (run, started) = self.launch(new).await?;
+        run.acknowledge().await?;
+        Ok(started)
+    }
+
+    /// Starts a run and waits for its outcome. A short run thus costs one commit.
+    pub async fn run(&self, new: NewRun, until: Until) -> Result<(Started, Outcome), Failure> {
+        let (run, started) = self.launch(new).await?;
+        let feed = run.feed.clone();
+        drop(run);
+        Ok((started, feed.outcome(until).await?))
+    }
+
+    async fn launch(&self, new: NewRun) -> Result<(Open, Started), Failure> {
+        let first = new.plugins.first().ok_or_else(|| Failure::invalid("a run needs a plugin"))?;
+        let plugin = self.plugin(first.digest).await?;
+        new.settings.limits.check(plane_graph::limits::Limit::Value, new.input.0.len() as u64)?;
+        plugin.check_input(&new.node, &new.input)?;
+        let run = match new.known_id() {
+            Some(id) => self.open(id).await?,
+            None => self.create(RunId(rand::random())).await,
+        };
+        let launch = Launch { key: new.key.clone(), labels: new.labels.clone(), ..Launch::default() };
+        let existing = {
+            let mut locked = run.lock();
+            let existing = locked.state.get(NodeId::ROOT).map(|root| (root.name.clone(), root.step));
+            if existing.is_none() {
+                locked.begin(&new, launch, Actor::Person(new.by.as_str().into()));
+            }
+            existing
+        };
+        let started = Started { run: run.id, created: existing.is_none() };
+        if let (Some((node, step)), Some(key)) = (existing, &new.key)
+            && !(node == new.node && run.log.value::<StepBody>(step).await?.input.same_meaning(&new.input))
+        {
+            let message = format!("the key `{key}` already names run {}, which has another node or input", run.id);
+            return Err(Failure::invalid(message).hint("use another key, or give the same input to get that run"));
+        }
+        Ok((run, started))
+    }
+}
+
+impl Guard<'_> {
+    /// Appends a run's first events.
+    pub(crate) fn begin(&mut self, new: &NewRun, launch: Launch, by: Actor) {
+        let seed = Digest(rand::random());
+        let launch = Kind::Started(Box::new(Launch { rules: RULES, ..launch }));
+        self.append(None, by.clone(), launch, Payload::of(&seed));
+        self.seed = seed;
+        self.configure(new.settings.clone(), new.timeout.map(|span| self.now().after(span)), by.clone());
+        for pin in &new.plugins {
+            self.pin(pin, by.clone());
+        }
+        let step = Step::new(new.node.as_str(), new.input.clone());
+        self.spawn(birth(Origin::Root, 0, step.node_type.clone(), &step), by, Payload::of(&step.body));
+    }
+}
