@@ -4,11 +4,21 @@
 //! replies so far. No real clock, randomness, readiness or text of the host's reaches a guest, so
 //! the same replies always lead to the same calls.
 
+mod cache;
+mod compile;
+mod compute;
+mod ending;
+mod files;
 mod io;
 mod link;
+mod machine;
 mod memory;
+mod node;
+mod plugin;
 mod state;
+mod wasi;
 mod wasm;
 
+pub use compile::{Compiler, compile_child_main};
 pub use link::{Import, Origin};
-pub use wasm::{Compiler, Options, Wasm, compile_child_main};
+pub use wasm::{Options, Wasm};

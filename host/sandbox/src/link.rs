@@ -20,7 +20,7 @@ const WASI_VERSION: &str = "0.2.12";
 pub struct Import {
     /// With its version.
     pub interface: String,
-    pub function: &'static str,
+    pub function: String,
     pub origin: Origin,
 }
 
@@ -31,6 +31,8 @@ pub enum Origin {
     Recorded,
     /// The job and earlier replies.
     Derived,
+    /// A method of a resource that no guest can obtain.
+    Unreachable,
 }
 
 pub struct Links {
@@ -42,6 +44,9 @@ impl Links {
     pub fn all(engine: &Engine) -> Result<Self> {
         let mut links = Self { linker: Linker::new(engine), imports: Vec::new() };
         crate::io::link(&mut links)?;
+        crate::files::link(&mut links)?;
+        crate::node::link(&mut links)?;
+        crate::wasi::link(&mut links)?;
         Ok(links)
     }
 
@@ -100,10 +105,19 @@ impl Interface<'_> {
         })
     }
 
-    /// A method, of any type, of a resource that no guest can obtain.
-    pub fn unreachable(&mut self, name: &'static str) -> Result<()> {
-        self.note(name, Origin::Derived);
-        self.instance.func_new(name, move |_, _, _, _| wasmtime::bail!("`{name}` is not available"))
+    /// A resource that no guest can obtain, so that its methods, of whatever type, are never called.
+    /// Each of `methods` is names with spaces between them.
+    pub fn unobtainable<T: Send + 'static>(&mut self, name: &str, methods: &[&str]) -> Result<()> {
+        for method in methods.iter().flat_map(|names| names.split_whitespace()) {
+            self.unreachable(&format!("[method]{name}.{method}"))?;
+        }
+        self.resource::<T>(name)
+    }
+
+    /// One method, of whatever type, of a resource that no guest can obtain.
+    pub fn unreachable(&mut self, name: &str) -> Result<()> {
+        self.note(name, Origin::Unreachable);
+        self.instance.func_new(name, |_, _, _, _| wasmtime::bail!("no node can hold this resource"))
     }
 
     /// A resource whose values are `T`s in [`State::table`].
@@ -128,7 +142,7 @@ impl Interface<'_> {
         })
     }
 
-    fn note(&mut self, function: &'static str, origin: Origin) {
-        self.imports.push(Import { interface: self.name.clone(), function, origin });
+    fn note(&mut self, function: &str, origin: Origin) {
+        self.imports.push(Import { interface: self.name.clone(), function: function.into(), origin });
     }
 }

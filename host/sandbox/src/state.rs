@@ -11,13 +11,18 @@ use std::sync::Arc;
 use plane_graph::{
     Time,
     call::{Call, Reply, Request},
+    limits::Limit,
     seam::{Host, Job},
 };
 use wasmtime::{Error, Result, component::ResourceTable};
 
 use crate::{
+    compute::Meter,
+    files::{self, Files},
     io::Awaited,
-    memory::{Account, Budget},
+    machine::Machine,
+    memory::{Account, Growth},
+    wasi::{Wasi, flush_output},
 };
 
 /// Streams, files, requests and pollables that one node may hold open.
@@ -29,22 +34,38 @@ pub struct State {
     pub memory: Arc<Account>,
     /// The node's clock, as of the last reply that told it.
     pub clock: Time,
+    pub wasi: Wasi,
+    pub files: Files,
+    pub growth: Growth,
+    pub meter: Meter,
     host: Arc<dyn Host>,
     /// Whose effect has been begun and not yet finished.
     begun: Option<Arc<dyn Awaited>>,
 }
 
 impl State {
-    pub fn new(job: Job, host: Arc<dyn Host>, budget: Arc<Budget>) -> Self {
+    pub fn new(job: Job, host: Arc<dyn Host>, machine: &Machine) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MOST_HANDLES);
-        let memory = Account::new(budget, job.limits.get(plane_graph::limits::Limit::Memory));
-        Self { job, table, memory, clock: Time::default(), host, begun: None }
+        let memory = Account::new(machine.budget.clone(), job.limits.get(Limit::Memory));
+        Self {
+            wasi: Wasi::default(),
+            files: Files::default(),
+            growth: Growth(memory.charge()),
+            meter: Meter::start(machine.ticker.clone(), &job.limits, !host.is_replaying()),
+            job,
+            table,
+            memory,
+            clock: Time::default(),
+            host,
+            begun: None,
+        }
     }
 
     /// Makes a call, after whatever must come before it.
     pub async fn call(&mut self, call: impl Into<Call>) -> Result<Reply> {
         let call = call.into();
+        flush_output(self).await?;
         // Were writes cut at a log line or a clock read, a build that adds one would make other effects.
         if !matches!(call, Call::Clock | Call::Progress(_) | Call::Request(Request::Note(_))) {
             self.flush_writes().await?;
@@ -61,12 +82,15 @@ impl State {
     }
 
     async fn send(&mut self, call: Call) -> Result<Reply> {
-        Ok(self.host.call(call).await?)
+        self.meter.pause();
+        let reply = self.host.call(call).await?;
+        self.meter.resume(!self.host.is_replaying());
+        Ok(reply)
     }
 
     /// Runs before each call that the world or another node could notice, and when the guest ends.
     pub async fn flush_writes(&mut self) -> Result<()> {
-        Ok(())
+        files::flush_writes(self).await
     }
 
     /// Reads the node's clock.
@@ -121,6 +145,7 @@ impl State {
 
     /// Makes the calls that are still owed when the guest has ended.
     pub async fn close(&mut self) -> Result<()> {
+        flush_output(self).await?;
         if let Some(begun) = self.begun.clone() {
             self.abandon(&*begun).await?;
         }

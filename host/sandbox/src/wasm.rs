@@ -1,13 +1,27 @@
 //! The sandbox that the runtime holds.
+//!
+//! Invariant: this process never parses a plugin. It loads only what its own compiler has cached.
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::Mutex;
 use plane_graph::{
     Digest, Failure,
     seam::{Plugin, Sandbox},
 };
+use tokio::{
+    sync::{OnceCell, Semaphore},
+    task::spawn_blocking,
+};
+
+use crate::{Compiler, Import, cache::Cache, machine::Machine, memory, plugin::Program};
+
+/// Past this many, plugins that nothing else holds are unloaded.
+const MOST_LOADED: usize = 32;
+/// Each uses every core. With two, one slow plugin does not hold up the rest.
+const MOST_COMPILERS: usize = 2;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -26,33 +40,78 @@ impl Options {
     }
 }
 
-/// A command that calls [`compile_child_main`].
-#[derive(Clone, Debug)]
-pub struct Compiler {
-    pub program: PathBuf,
-    pub args: Vec<OsString>,
+/// Whoever asks first loads or compiles the plugin, and the others wait for that.
+type Loading = Arc<OnceCell<Arc<Program>>>;
+
+pub struct Wasm {
+    machine: Arc<Machine>,
+    cache: Arc<Cache>,
+    compiler: Compiler,
+    compilers: Semaphore,
+    loaded: Mutex<HashMap<Digest, Loading>>,
 }
 
-pub struct Wasm {}
-
 impl Wasm {
-    pub fn new(_options: Options) -> Result<Self, Failure> {
-        Ok(Self {})
+    pub fn new(options: Options) -> Result<Self, Failure> {
+        let budget = options.memory_budget.unwrap_or_else(|| memory::of_process() / 2);
+        let machine = Machine::new(options.slots, budget)?;
+        Ok(Self {
+            cache: Arc::new(Cache::new(options.cache_dir, machine.engine.clone())),
+            machine,
+            compiler: options.compiler,
+            compilers: Semaphore::new(MOST_COMPILERS),
+            loaded: Mutex::default(),
+        })
     }
+
+    /// Every function that a guest can import.
+    pub fn imports(&self) -> &[Import] {
+        &self.machine.links.imports
+    }
+
+    fn loading(&self, digest: Digest) -> Loading {
+        let mut loaded = self.loaded.lock();
+        if loaded.len() >= MOST_LOADED && !loaded.contains_key(&digest) {
+            loaded.retain(|_, loading| {
+                Arc::strong_count(loading) > 1 || loading.get().is_some_and(|program| Arc::strong_count(program) > 1)
+            });
+        }
+        loaded.entry(digest).or_default().clone()
+    }
+
+    async fn load(&self, digest: Digest) -> Result<Arc<Program>, Failure> {
+        let (machine, cache) = (self.machine.clone(), self.cache.clone());
+        blocking(move || {
+            let unloadable = |error| Failure::error(format!("cannot load compiled code: {error:#}"));
+            let (component, description) = cache.load(digest).map_err(unloadable)?;
+            Program::new(machine, &component, description).map(Arc::new)
+        })
+        .await
+    }
+
+    async fn load_or_compile(&self, digest: Digest, wasm: Bytes) -> Result<Arc<Program>, Failure> {
+        if let Ok(program) = self.load(digest).await {
+            return Ok(program);
+        }
+        let _turn = self.compilers.acquire().await;
+        let (code, description) = self.compiler.compile(&wasm).await?;
+        let cache = self.cache.clone();
+        blocking(move || cache.store(digest, &code, &description)).await?;
+        self.load(digest).await
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Result<T, Failure> {
+    spawn_blocking(work).await.map_err(|error| Failure::error(error.to_string()))?
 }
 
 #[async_trait]
 impl Sandbox for Wasm {
-    async fn cached(&self, _digest: Digest) -> Option<Arc<dyn Plugin>> {
-        None
+    async fn cached(&self, digest: Digest) -> Option<Arc<dyn Plugin>> {
+        Some(self.loading(digest).get_or_try_init(|| self.load(digest)).await.ok()?.clone())
     }
 
-    async fn compile(&self, _digest: Digest, _wasm: Bytes) -> Result<Arc<dyn Plugin>, Failure> {
-        Err(Failure::error("this build cannot compile plugins yet"))
+    async fn compile(&self, digest: Digest, wasm: Bytes) -> Result<Arc<dyn Plugin>, Failure> {
+        Ok(self.loading(digest).get_or_try_init(|| self.load_or_compile(digest, wasm)).await?.clone())
     }
-}
-
-/// All that the compiling child process does. It needs no arguments and no async runtime.
-pub fn compile_child_main() -> ExitCode {
-    ExitCode::FAILURE
 }

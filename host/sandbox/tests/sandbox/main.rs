@@ -1,1 +1,8 @@
 
+
+mod commands;
+mod compiling;
+mod determinism;
+mod limits;
+mod nodes;
+mod support;
