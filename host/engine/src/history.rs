@@ -8,7 +8,7 @@ use plane_graph::{
     step::StepBody,
 };
 
-use crate::{Engine, Log, log::damaged};
+use crate::{Engine, Log};
 
 pub struct History {
     pub state: RunState,
@@ -16,18 +16,11 @@ pub struct History {
 }
 
 impl History {
-    /// Folds a stored log. A run that does not exist gives an empty state.
+    /// Checks and folds a stored log. A run that does not exist gives an empty state.
     pub async fn read(log: Arc<Log>) -> Result<Self, Failure> {
-        let mut state = RunState::default();
-        loop {
-            let page = log.page(state.len).await?;
-            if page.is_empty() {
-                return Ok(Self { state, log });
-            }
-            for event in &page {
-                state.apply(event).map_err(|misfit| damaged(log.run(), misfit))?;
-            }
-        }
+        let mut walk = log.walk();
+        while walk.next().await?.is_some() {}
+        Ok(Self { state: walk.state, log })
     }
 
     /// A node's input, label and narrowed grants.

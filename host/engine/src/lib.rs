@@ -6,6 +6,7 @@
 //! The engine knows its surroundings only as the traits in [`Parts`], so that it runs alike on
 //! wasmtime and SQLite and on closures, a fake world and a simulated clock.
 
+mod audit;
 mod clock;
 mod feed;
 mod frontier;
@@ -25,6 +26,7 @@ use std::{
     time::Duration,
 };
 
+pub use audit::{Auditor, Flaw, Verified, Walk};
 pub use clock::{Clock, SystemClock};
 pub use feed::{Follower, Outcome, Until, Update};
 pub use history::History;

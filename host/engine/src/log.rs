@@ -55,6 +55,10 @@ impl Log {
         self.run
     }
 
+    pub fn walk(&self) -> crate::Walk {
+        crate::Walk::new(self.store.clone(), self.run)
+    }
+
     pub async fn event(&self, seq: Seq) -> Result<Arc<Event>, Failure> {
         match self.at_hand(seq) {
             Some(event) => Ok(event),

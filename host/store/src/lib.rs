@@ -41,20 +41,24 @@ pub trait Store: Send + Sync {
             Payload::Bytes(bytes) => return Ok(Some(bytes.clone())),
             &Payload::Chunked { len, tree } => (len, tree),
         };
-        let misshapen = || StoreError::Damaged(format!("chunk {:.12} is not a value of {len} bytes", tree.root));
-        let mut level = vec![tree.root];
-        for _ in 0..tree.depth {
-            level = Tree::listed(&self.chunks(&level).await?, len).ok_or_else(misshapen)?;
-        }
         let mut value = Vec::new();
         // A part at a time, so that a large value is not in memory twice.
-        for digests in level.chunks(256) {
+        for digests in self.leaves(len, tree).await?.chunks(256) {
             self.chunks(digests).await?.iter().for_each(|chunk| value.extend_from_slice(chunk));
             if value.len() as u64 > len {
                 break;
             }
         }
-        if value.len() as u64 == len { Ok(Some(value.into())) } else { Err(misshapen()) }
+        if value.len() as u64 == len { Ok(Some(value.into())) } else { Err(StoreError::misshapen(len, tree)) }
+    }
+
+    /// The chunks whose concatenation is a large value.
+    async fn leaves(&self, len: u64, tree: Tree) -> Result<Vec<Digest>, StoreError> {
+        let mut level = vec![tree.root];
+        for _ in 0..tree.depth {
+            level = Tree::listed(&self.chunks(&level).await?, len).ok_or_else(|| StoreError::misshapen(len, tree))?;
+        }
+        Ok(level)
     }
 
     /// The letters to a run that no commit has consumed, oldest first.
@@ -90,7 +94,7 @@ pub trait Store: Send + Sync {
     /// Empties the index, as if it had been lost.
     async fn drop_index(&self) -> Result<(), StoreError>;
 
-    /// The runs that a lost index held. Until it is reindexed, a run is in no list and never wakes.
+    /// The runs with events that the index lacks. Until it is reindexed, a run is in no list and never wakes.
     async fn unindexed(&self) -> Result<Vec<RunId>, StoreError>;
 
     /// Puts a run back in the index, unless a commit has done so.
@@ -206,6 +210,12 @@ pub enum StoreError {
     Newer { found: i64, known: i64 },
     #[error("the store failed: {0}")]
     Other(String),
+}
+
+impl StoreError {
+    pub fn misshapen(len: u64, tree: Tree) -> Self {
+        Self::Damaged(format!("chunk {:.12} is not a value of {len} bytes", tree.root))
+    }
 }
 
 impl From<StoreError> for Failure {

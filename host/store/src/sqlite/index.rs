@@ -47,7 +47,6 @@ pub fn put(db: &Connection, log: &Log, head: Head, summary: &Summary, wake: Wake
         for (name, value) in &summary.labels {
             db.prepare_cached("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)")?.execute(params![name, value, run])?;
         }
-        db.prepare_cached("DELETE FROM unindexed WHERE run = ?")?.execute([run])?;
         return Ok(());
     };
     if before.head != head || before.summary != *summary {
@@ -75,7 +74,9 @@ pub fn restore(db: &Connection, run: RunId, indexed: &Indexed) -> Result<(), Sto
 }
 
 pub fn unindexed(db: &Connection) -> Result<Vec<RunId>, StoreError> {
-    ids(db, "SELECT id FROM unindexed CROSS JOIN logs ON number = run ORDER BY run", [])
+    let missing = "SELECT id FROM logs WHERE number NOT IN (SELECT run FROM runs)
+                   AND EXISTS (SELECT 1 FROM batches WHERE run = number) ORDER BY number";
+    ids(db, missing, [])
 }
 
 pub fn frontier(db: &Connection, now: Time) -> Result<Frontier, StoreError> {

@@ -26,7 +26,6 @@ pub fn delete(db: &Connection, run: RunId) -> Result<(), StoreError> {
         "DELETE FROM pins WHERE run = ?",
         "DELETE FROM batches WHERE run = ?",
         "DELETE FROM runs WHERE run = ?",
-        "DELETE FROM unindexed WHERE run = ?",
         "DELETE FROM logs WHERE number = ?",
     ] {
         db.prepare_cached(sql)?.execute([log.number])?;

@@ -17,7 +17,7 @@ const SMALLEST_DATABASE: u64 = 512;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 const RECORD_TABLES: &[&str] = &["logs", "batches", "chunks", "uses", "plugins", "pins", "letters", "documents"];
-const INDEX_TABLES: &[&str] = &["runs", "labels", "unindexed"];
+const INDEX_TABLES: &[&str] = &["runs", "labels"];
 
 /// Other tables name a run by its `number`, which grows, so that runs in progress share pages.
 const RECORD: &str = "
@@ -37,11 +37,10 @@ const RECORD: &str = "
         STRICT;
 ";
 
-/// Replaces the index tables with empty ones, and notes that every run is missing from them.
+/// Replaces the index tables with empty ones.
 pub const EMPTY_INDEX: &str = "
     DROP TABLE IF EXISTS runs;
     DROP TABLE IF EXISTS labels;
-    DROP TABLE IF EXISTS unindexed;
     CREATE TABLE runs (
         run INTEGER PRIMARY KEY, status TEXT NOT NULL, plugin TEXT NOT NULL, started INTEGER NOT NULL,
         child INTEGER NOT NULL, cleared INTEGER NOT NULL, pending INTEGER NOT NULL, wake INTEGER,
@@ -50,8 +49,6 @@ pub const EMPTY_INDEX: &str = "
     CREATE INDEX runs_by_wake ON runs (wake) WHERE wake IS NOT NULL;
     CREATE INDEX runs_pending ON runs (run) WHERE pending;
     CREATE TABLE labels (name TEXT, value TEXT, run INTEGER, PRIMARY KEY (name, value, run)) STRICT, WITHOUT ROWID;
-    CREATE TABLE unindexed (run INTEGER PRIMARY KEY) STRICT;
-    INSERT INTO unindexed SELECT DISTINCT run FROM batches;
 ";
 
 /// `secure_delete` clears deleted rows within pages; whole free pages are cut off by `purge`. The
