@@ -1,1 +1,164 @@
+//! The world outside plane: one module for each capability, which checks the grant and acts.
+//!
+//! Invariant: nothing here records or replays, and nothing leaves the host before the engine polls
+//! a permit's action.
 
+pub mod files;
+mod http;
+mod run;
+mod secrets;
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use async_trait::async_trait;
+use plane_graph::{
+    Failure, RunId,
+    effect::{Effect, EffectReply, Verdict},
+    seam::{Acted, Attempt, Denial, Effects, NodeContext, Permit, World},
+};
+
+use self::{
+    files::{FileSession, Files},
+    http::{Client, HttpSession, SystemResolver},
+    run::Runs,
+};
+pub use self::{
+    http::{DEFAULT_CONCURRENCY, HostLimit, Proxy, Resolver},
+    run::{Stdin, Supplies},
+    secrets::SecretValue,
+};
+
+/// Gives a node's configuration, as dotted keys with their values.
+pub type Configure = Arc<dyn Fn(&NodeContext) -> Result<Vec<(String, String)>, Failure> + Send + Sync>;
+
+pub struct Options {
+    /// No guest can reach it. Cookies and tokens are kept in its `vault/`.
+    pub home: PathBuf,
+    /// More directories that no guest can reach.
+    pub protected: Vec<PathBuf>,
+    pub configure: Configure,
+    pub host_limits: Vec<HostLimit>,
+    /// For a run whose client supplied none.
+    pub proxy: Proxy,
+    pub resolver: Arc<dyn Resolver>,
+    /// DER certificates to trust beside the system's.
+    pub extra_roots: Vec<Vec<u8>>,
+}
+
+impl Options {
+    /// No configuration, the default limits, this process's proxy and the system's resolver.
+    pub fn new(home: impl Into<PathBuf>) -> Self {
+        Self {
+            home: home.into(),
+            protected: Vec::new(),
+            configure: Arc::new(|_| Ok(Vec::new())),
+            host_limits: Vec::new(),
+            proxy: Proxy::from_env(),
+            resolver: Arc::new(SystemResolver),
+            extra_roots: Vec::new(),
+        }
+    }
+}
+
+/// The real [`World`]. Each `run` below is one that a person started; its child runs go with it.
+#[derive(Clone)]
+pub struct Outside(Arc<Shared>);
+
+struct Shared {
+    files: Files,
+    http: Arc<Client>,
+    runs: Runs,
+    configure: Configure,
+}
+
+impl Outside {
+    pub fn new(options: Options) -> Self {
+        let (http, runs) = (Arc::new(Client::new(&options)), Runs::new(&options.home));
+        let Options { home, mut protected, configure, .. } = options;
+        protected.push(home);
+        Self(Arc::new(Shared { files: Files::new(protected), http, runs, configure }))
+    }
+
+    /// Takes effect at once, for waiting requests too.
+    pub fn set_host_limits(&self, limits: Vec<HostLimit>) {
+        self.0.http.gates.set_limits(limits);
+    }
+
+    /// Adds to what is held in memory for `run`. It comes before the run starts, resumes or retries.
+    pub fn supply(&self, run: RunId, supplies: Supplies) {
+        self.0.runs.supply(run, supplies);
+    }
+
+    pub fn attach_stdin(&self, run: RunId, stdin: Arc<dyn Stdin>) {
+        *self.0.runs.get(run).stdin.lock() = Some(stdin);
+    }
+
+    /// Drops what is held in memory for a run that has ended.
+    pub fn forget(&self, run: RunId) {
+        self.0.runs.forget(run);
+    }
+}
+
+#[async_trait]
+impl World for Outside {
+    fn enter(&self, node: NodeContext) -> Arc<dyn Effects> {
+        Arc::new(Session { files: self.0.files.session(), http: OnceLock::new(), shared: self.0.clone(), node })
+    }
+
+    async fn purge(&self, run: RunId) {
+        self.forget(run);
+        self.0.runs.vaults.remove(run).await;
+    }
+}
+
+struct Session {
+    shared: Arc<Shared>,
+    node: NodeContext,
+    files: FileSession,
+    http: OnceLock<Arc<HttpSession>>,
+}
+
+#[async_trait]
+impl Effects for Session {
+    async fn check(&self, attempt: Attempt<'_>) -> Result<Permit, Denial> {
+        let run = || self.shared.runs.get(self.node.run);
+        match attempt.effect {
+            Effect::File(call) => self.files.check(call, &attempt).await,
+            Effect::Http(call) => {
+                let http = self.http.get_or_init(|| HttpSession::new(self.shared.http.clone(), run()));
+                http.clone().check(call, &attempt).await
+            }
+            Effect::Stdin => {
+                let stdin = run().stdin.lock().clone();
+                Ok(traceless(async move {
+                    let lost = || {
+                        Failure::error("standard input is no longer connected to this run")
+                            .hint("run the command again and stay attached, or have it read a granted file")
+                    };
+                    let read = async { stdin.ok_or_else(lost)?.read().await };
+                    applied(read.await.map(|bytes| EffectReply::Stdin(bytes.into())))
+                }))
+            }
+            Effect::Config => {
+                let config = (self.shared.configure)(&self.node);
+                Ok(traceless(async move { applied(config.map(EffectReply::Config)) }))
+            }
+        }
+    }
+
+    fn holds_open(&self) -> bool {
+        self.files.holds_open() || self.http.get().is_some_and(|http| http.holds_open())
+    }
+}
+
+fn applied(reply: Result<EffectReply, Failure>) -> Acted {
+    reply.map_or_else(Acted::Failed, |reply| Acted::Replied(reply, Verdict::Applied))
+}
+
+/// Leave for something that nobody outside the host can notice, and so needs no commit.
+fn traceless(action: impl Future<Output = Acted> + Send + 'static) -> Permit {
+    Permit { intent: None, ask: false, digest_only: false, action: Box::pin(action) }
+}

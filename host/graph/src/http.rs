@@ -37,6 +37,16 @@ pub struct HttpRequest {
     pub url: String,
     pub headers: Vec<(String, Blob)>,
     pub body: Blob,
+    #[serde(default)]
+    pub timeouts: Timeouts,
+}
+
+/// The guest's own, which count where they are shorter than `effect-time`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timeouts {
+    pub connect_ms: Option<u64>,
+    pub first_byte_ms: Option<u64>,
+    pub between_bytes_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -24,3 +24,9 @@ pub fn shorten(text: &str, most: usize) -> String {
         None => text.into(),
     }
 }
+
+/// `text` as one word of a command that a person may paste into a shell.
+pub fn shell_word(text: &str) -> String {
+    let plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:/".contains(&byte));
+    if plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

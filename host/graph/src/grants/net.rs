@@ -9,7 +9,11 @@ use ipnet::IpNet;
 use url::Host;
 
 use super::{Origin, Scope, Target, address, options, unknown_option};
-use crate::{Failure, http::Declaration};
+use crate::{
+    Failure,
+    http::Declaration,
+    text::{shell_word, shorten},
+};
 
 /// `SCOPE[; OPTION]…`, as `docs/grants.md` sets out.
 #[derive(Clone, Debug, PartialEq)]
@@ -120,20 +124,14 @@ fn refusal(grants: &[NetGrant], target: &Target) -> Failure {
     if !grants.iter().any(|grant| grant.scope.reaches(origin)) {
         return Failure::refused(
             format!("may not connect to {origin}"),
-            format!("--allow-net {}", quoted(origin.as_grant())),
+            format!("--allow-net {}", shell_word(&origin.as_grant())),
         );
     }
-    let message = format!("may not send {method} {origin}{}", crate::text::shorten(url.path(), 200));
+    let message = format!("may not send {method} {origin}{}", shorten(url.path(), 200));
     match Scope::parse(&format!("{method} {origin}{}", url.path())) {
         Ok(scope) if scope.holds(target) => Failure::refused(message, format!("--allow-net '{scope}'")),
-        _ => Failure::refused(message, format!("--allow-net {}", quoted(origin.as_grant()))),
+        _ => Failure::refused(message, format!("--allow-net {}", shell_word(&origin.as_grant()))),
     }
-}
-
-/// A guest chose `text`, and a person may paste it into a shell.
-fn quoted(text: String) -> String {
-    let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:".contains(&byte));
-    if plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 impl NetAccess {
@@ -150,7 +148,7 @@ impl NetAccess {
         if usual || asks == Some(false) || self.at.iter().any(|range| range.contains(&address)) {
             return Ok(());
         }
-        let flag = format!("--allow-net {}", quoted(format!("{}; at={address}", self.origin.as_grant())));
+        let flag = format!("--allow-net {}", shell_word(&format!("{}; at={address}", self.origin.as_grant())));
         Err(Failure::refused(format!("{} leads to {address}, which is not a public address", self.origin.host), flag))
     }
 
@@ -159,7 +157,7 @@ impl NetAccess {
         if *issuer == self.origin || self.tokens_from.iter().any(|scope| scope.reaches(issuer)) {
             return Ok(());
         }
-        let grant = quoted(format!("{}; tokens-from={issuer}", self.origin));
+        let grant = shell_word(&format!("{}; tokens-from={issuer}", self.origin));
         let message = format!("may not send a cookie or token from {issuer} to {}", self.origin);
         Err(Failure::refused(message, format!("--allow-net {grant}")))
     }

@@ -1,0 +1,86 @@
+//! What the host holds for one run and never records: secret values, the proxy, standard input.
+
+use std::{collections::HashMap, path::Path, sync::Arc};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use plane_graph::{
+    Failure, RunId,
+    grants::{Grants, SecretGrant},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Proxy,
+    secrets::{Keyring, SecretValue, Vault, Vaults, source},
+};
+
+/// What only the user's own process knows. The client sends it along with a run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Supplies {
+    pub secrets: Vec<(SecretGrant, SecretValue)>,
+    pub proxy: Proxy,
+}
+
+impl Supplies {
+    /// Resolves every secret of `grants`, and the proxy, in this process. A command may prompt.
+    pub fn gather(grants: &Grants) -> Result<Self, Failure> {
+        let mut secrets: Vec<(SecretGrant, SecretValue)> = Vec::new();
+        for grant in &grants.secrets {
+            if secrets.iter().all(|(known, _)| known.reference() != grant.reference()) {
+                secrets.push((grant.clone(), source::resolve_for_user(grant)?));
+            }
+        }
+        Ok(Self { secrets, proxy: Proxy::from_env() })
+    }
+}
+
+/// The standard input of the person who started a run.
+#[async_trait]
+pub trait Stdin: Send + Sync {
+    /// The next bytes, or none at the true end of the input. If the client has gone, that is a
+    /// failure. Nothing may be lost if the future is dropped.
+    async fn read(&self) -> Result<Bytes, Failure>;
+}
+
+pub(crate) struct Run {
+    pub keyring: Keyring,
+    pub vault: Vault,
+    pub proxy: Mutex<Option<Arc<Proxy>>>,
+    pub stdin: Mutex<Option<Arc<dyn Stdin>>>,
+}
+
+pub(crate) struct Runs {
+    pub vaults: Arc<Vaults>,
+    open: Mutex<HashMap<RunId, Arc<Run>>>,
+}
+
+impl Runs {
+    pub fn new(home: &Path) -> Self {
+        Self { vaults: Arc::new(Vaults::new(home)), open: Mutex::default() }
+    }
+
+    pub fn get(&self, id: RunId) -> Arc<Run> {
+        let new = || Run {
+            keyring: Keyring::default(),
+            vault: Vault::new(self.vaults.clone(), id),
+            proxy: Mutex::default(),
+            stdin: Mutex::default(),
+        };
+        self.open.lock().entry(id).or_insert_with(|| Arc::new(new())).clone()
+    }
+
+    pub fn supply(&self, id: RunId, supplies: Supplies) {
+        for (grant, value) in supplies.secrets {
+            self.get(id).keyring.insert(&grant, value);
+        }
+        if supplies.proxy.is_set() {
+            *self.get(id).proxy.lock() = Some(Arc::new(supplies.proxy));
+        }
+    }
+
+    pub fn forget(&self, id: RunId) {
+        self.open.lock().remove(&id);
+    }
+}

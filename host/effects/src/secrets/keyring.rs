@@ -1,0 +1,82 @@
+//! The values of one run's secrets.
+//!
+//! Invariant: they live only in memory. One that has been replaced stays, to be scrubbed.
+
+use std::{collections::HashMap, time::Duration};
+
+use parking_lot::Mutex;
+use plane_graph::{
+    grants::{SecretGrant, SecretSource},
+    seam::Denial,
+};
+use tokio::time::Instant;
+
+use super::{SecretValue, source};
+
+/// Spares a source from being tried by each node of a fan-out in turn.
+const PAUSE_BETWEEN_TRIES: Duration = Duration::from_secs(2);
+const MOST_REPLACED_KEPT: usize = 3;
+
+struct Entry {
+    placeholder: String,
+    /// The last is the current one.
+    values: Vec<SecretValue>,
+    /// A server has turned the current one down.
+    stale: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Keyring {
+    /// By [`SecretGrant::reference`].
+    entries: Mutex<HashMap<String, Entry>>,
+    /// When each source was last tried, and why that failed. It is held while one is tried.
+    tries: tokio::sync::Mutex<HashMap<String, (Instant, String)>>,
+}
+
+impl Keyring {
+    pub fn insert(&self, grant: &SecretGrant, value: SecretValue) {
+        let mut entries = self.entries.lock();
+        let new = || Entry { placeholder: grant.placeholder(), values: Vec::new(), stale: false };
+        let entry = entries.entry(grant.reference()).or_insert_with(new);
+        entry.values.retain(|known| *known != value);
+        entry.values.drain(..entry.values.len().saturating_sub(MOST_REPLACED_KEPT));
+        entry.values.push(value);
+        entry.stale = false;
+    }
+
+    /// Has a file or a command read again before its next use, since tokens expire.
+    pub fn distrust(&self, grant: &SecretGrant) {
+        if let Some(entry) = self.entries.lock().get_mut(&grant.reference()) {
+            entry.stale = grant.source != SecretSource::Variable;
+        }
+    }
+
+    pub async fn value(&self, grant: &SecretGrant) -> Result<SecretValue, Denial> {
+        let reference = grant.reference();
+        let current = |stale_will_do: bool| {
+            let entries = self.entries.lock();
+            entries.get(&reference).filter(|entry| stale_will_do || !entry.stale)?.values.last().cloned()
+        };
+        if let Some(value) = current(false) {
+            return Ok(value);
+        }
+        let mut tries = self.tries.lock().await;
+        let tried_lately = tries.get(&reference).is_some_and(|(when, _)| when.elapsed() < PAUSE_BETWEEN_TRIES);
+        if current(false).is_none() && !tried_lately {
+            let why_not = source::resolve_unattended(grant).await.map(|value| self.insert(grant, value)).err();
+            tries.insert(reference.clone(), (Instant::now(), why_not.unwrap_or_default()));
+        }
+        current(true).ok_or_else(|| {
+            let why = tries.get(&reference).map(|(_, why)| why.clone()).unwrap_or_default();
+            Denial::NeedsSecret { name: grant.name.clone(), why }
+        })
+    }
+
+    /// Every value, with its placeholder.
+    pub(super) fn all(&self) -> Vec<(String, String)> {
+        let entries = self.entries.lock();
+        let pairs =
+            entries.values().flat_map(|it| it.values.iter().map(|value| (value.0.clone(), it.placeholder.clone())));
+        pairs.collect()
+    }
+}

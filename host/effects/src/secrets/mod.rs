@@ -1,0 +1,20 @@
+//! Keeps credentials away from guests and from the log.
+//!
+//! Invariant: a value enters a request only in `swap`, after the intent has been formed, and every
+//! byte of a reply passes a [`Filter`] before the engine sees it.
+
+mod capture;
+mod filter;
+mod keyring;
+mod scrub;
+pub(crate) mod source;
+mod swap;
+mod vault;
+
+pub use self::source::SecretValue;
+pub(crate) use self::{
+    filter::Filter,
+    keyring::Keyring,
+    swap::{Swapped, swap},
+    vault::{Vault, Vaults},
+};
