@@ -9,6 +9,7 @@ mod compile;
 mod compute;
 mod ending;
 mod files;
+mod http;
 mod io;
 mod link;
 mod machine;

@@ -45,6 +45,7 @@ impl Links {
         let mut links = Self { linker: Linker::new(engine), imports: Vec::new() };
         crate::io::link(&mut links)?;
         crate::files::link(&mut links)?;
+        crate::http::link(&mut links)?;
         crate::node::link(&mut links)?;
         crate::wasi::link(&mut links)?;
         Ok(links)

@@ -20,6 +20,11 @@ use crate::{
 pub trait Awaited: Send + Sync {
     fn is_ready(&self, state: &State) -> bool;
 
+    /// Whether no effect can help until the guest does something, such as finish a request's body.
+    fn waits_for_guest(&self) -> bool {
+        false
+    }
+
     /// The next effect that it needs. Asked only when it is not ready, once for each `receive`.
     fn effect(&self, state: &mut State) -> Result<Effect>;
 
@@ -78,6 +83,7 @@ impl Pending {
                 Pollable::Timer(due) => pending.timer = Some(pending.timer.map_or(*due, |first| first.min(*due))),
                 Pollable::ChildEnded => pending.sources.child = true,
                 Pollable::MessageArrived => pending.sources.message = true,
+                Pollable::Effect(awaited) if awaited.waits_for_guest() => {}
                 Pollable::Effect(awaited) => {
                     pending.sources.effect = true;
                     pending.awaited.get_or_insert_with(|| awaited.clone());
@@ -107,7 +113,7 @@ async fn poll(state: &mut State, pollables: &[Pollable], block: bool) -> Result<
         let raced = timer.is_some() || sources.child || sources.message;
         let mut found = Sources::default();
         match awaited {
-            None if !raced => {}
+            None if !raced => ensure!(!waits, "the node waits for a response before it has finished the request's body"),
             None if !waits && sources == Sources::default() => drop(state.now().await?),
             Some(_) if waits && !raced && state.has_begun() => state.finish_begun().await?,
             Some(awaited) if waits && !raced => state.perform(&*awaited).await?,
