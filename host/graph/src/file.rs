@@ -153,9 +153,7 @@ pub enum FileReply {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Opened {
-    pub kind: FileKind,
-    /// As in [`Stat`].
-    pub id: u64,
+    pub stat: Stat,
     /// A person approves each write, so writes should be few.
     pub asks: bool,
     pub postponed: Option<Postponed>,

@@ -49,7 +49,8 @@ pub struct FileGrant {
 #[serde(rename_all = "kebab-case")]
 enum Seen {
     /// Where the operator does. `typed` is absolute, but may pass through symbolic links.
-    InPlace { typed: PathBuf, cwd: PathBuf },
+    /// If it `climbs`, it was typed with a leading `..`.
+    InPlace { typed: PathBuf, cwd: PathBuf, climbs: bool },
     /// At this absolute path alone.
     Named(PathBuf),
 }
@@ -73,7 +74,11 @@ impl FileGrant {
         }
         let host = from_directory(cwd, Path::new(directory));
         let seen = match guest.map(Path::new) {
-            None => Seen::InPlace { typed: tidy(&host), cwd: cwd.into() },
+            None => Seen::InPlace {
+                typed: tidy(&host),
+                cwd: cwd.into(),
+                climbs: tidy(Path::new(directory)).starts_with(".."),
+            },
             Some(guest) if guest.components().any(|part| part == Component::ParentDir) => {
                 return Err(invalid("the path after `::` cannot hold `..`"));
             }
@@ -111,7 +116,9 @@ impl FileGrant {
     fn part(&self, rest: &Path) -> Self {
         let extend = |path: &Path| tidy(&path.join(rest));
         let seen = match &self.seen {
-            Seen::InPlace { typed, cwd } => Seen::InPlace { typed: extend(typed), cwd: cwd.clone() },
+            Seen::InPlace { typed, cwd, climbs } => {
+                Seen::InPlace { typed: extend(typed), cwd: cwd.clone(), climbs: *climbs }
+            }
             Seen::Named(guest) => Seen::Named(extend(guest)),
         };
         Self { host: extend(&self.host), seen, ..*self }
@@ -126,12 +133,17 @@ impl FileGrant {
         self.below(&path).map(|rest| self.part(rest))
     }
 
-    /// Where in-place grants appear below the guest's root when it writes relative paths. Those
-    /// above the operator's directory lose their `..`, as they do in Go's standard library.
+    /// Where a guest that writes relative paths finds the grant, if that takes no `..`.
     fn relative_name(&self) -> Option<PathBuf> {
-        let Seen::InPlace { typed, cwd } = &self.seen else { return None };
-        let rest = cwd.ancestors().find_map(|ancestor| typed.strip_prefix(ancestor).ok())?;
-        Some(rooted(rest))
+        let Seen::InPlace { typed, cwd, .. } = &self.seen else { return None };
+        if cwd.starts_with(typed) { Some("/".into()) } else { typed.strip_prefix(cwd).ok().map(rooted) }
+    }
+
+    /// Go's standard library drops the `..` from `../data`, as there is nothing above the root.
+    fn reading_without_climb(&self, path: &Path) -> Option<PathBuf> {
+        let Seen::InPlace { typed, cwd, climbs: true } = &self.seen else { return None };
+        let name = cwd.ancestors().find_map(|ancestor| typed.strip_prefix(ancestor).ok())?;
+        Some(self.host.join(path.strip_prefix(name).ok()?))
     }
 }
 
@@ -211,14 +223,8 @@ pub fn readings(grants: &[FileGrant], path: &str) -> Vec<PathBuf> {
     if found.is_empty() {
         found = exact_readings(grants, &tidy(path));
     }
-    if found.is_empty() && !path.starts_with("..") {
-        let path = rooted(path);
-        let clamped = |grant: &FileGrant| {
-            let name = grant.relative_name().filter(|name| name.parent().is_some())?;
-            matches!(&grant.seen, Seen::InPlace { typed, cwd } if cwd.starts_with(typed.parent()?))
-                .then_some(grant.host.join(path.strip_prefix(name).ok()?))
-        };
-        found.extend(grants.iter().find_map(clamped));
+    if found.is_empty() {
+        found.extend(grants.iter().find_map(|grant| grant.reading_without_climb(path)));
     }
     found
 }
@@ -250,7 +256,8 @@ pub fn leads_to_grant(grants: &[FileGrant], path: &str) -> bool {
     let from_root = rooted(path);
     let leads = |grant: &FileGrant| {
         let relative = tidy(&grant.relative_reading(path));
-        grant.names().iter().any(|name| name.starts_with(&from_root) || name.starts_with(&relative))
+        let mut above = grant.names().into_iter().flat_map(|name| name.ancestors().skip(1));
+        above.any(|directory| directory == from_root || directory == relative)
     };
     from_root.parent().is_none() || grants.iter().any(leads)
 }

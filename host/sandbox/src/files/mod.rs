@@ -1,0 +1,83 @@
+//! `wasi:filesystem`, over file calls and a private `/tmp`.
+//!
+//! Invariant: a descriptor is a number and a path, and nothing is open on the host's side of it. So
+//! a replay opens no file, and what a guest sees follows from the replies alone.
+
+mod api;
+mod descriptors;
+mod names;
+mod paths;
+mod reads;
+mod tmp;
+mod types;
+mod writes;
+
+use plane_graph::{
+    call::Reply,
+    effect::{Effect, EffectReply},
+    file::{FileCall, FileReply, Mount},
+};
+use slab::Slab;
+use wasmtime::Result;
+
+pub use self::api::link;
+use self::{
+    descriptors::Open,
+    names::Lookups,
+    paths::Side,
+    reads::Blocks,
+    tmp::Tmp,
+    types::Fault,
+    writes::{Buffer, flush},
+};
+use crate::{
+    state::{State, unexpected},
+    wasi::flush_output,
+};
+
+/// One sandbox's files. It costs nothing until the guest uses one.
+#[derive(Default)]
+pub struct Files {
+    mounts: Option<Vec<Mount>>,
+    /// Whether a grant has a directory of its own where the guest's `/tmp` would be.
+    tmp_is_granted: Option<bool>,
+    open: Slab<Open>,
+    buffer: Buffer,
+    blocks: Blocks,
+    lookups: Lookups,
+    tmp: Option<Tmp>,
+}
+
+/// Comes before each call other than a file's. While that is answered, others may change files.
+pub async fn flush_writes(state: &mut State) -> Result<()> {
+    state.files.blocks.age();
+    state.files.lookups = Lookups::default();
+    flush(state, None).await.map(drop)
+}
+
+async fn perform(state: &mut State, side: Side, call: FileCall) -> Result<FileReply, Fault> {
+    state.files.lookups.forget_last();
+    let reply = match side {
+        Side::Private => {
+            let (limits, memory) = (&state.job.limits, &state.memory);
+            state.files.tmp.get_or_insert_with(|| Tmp::new(limits, memory.charge_host())).perform(call, state.clock)?
+        }
+        Side::Granted => {
+            flush_output(state).await?;
+            flush(state, None).await?;
+            match state.call_unflushed(Effect::File(call).into()).await? {
+                Reply::Effect(EffectReply::File(reply)) => reply,
+                Reply::Failed(failure) => return Err(Fault::Code(failure.kind.into())),
+                other => return Err(unexpected(other).into()),
+            }
+        }
+    };
+    match reply {
+        FileReply::Error(error) => Err(error.into()),
+        reply => Ok(reply),
+    }
+}
+
+fn misfit(reply: FileReply) -> Fault {
+    unexpected(Reply::Effect(EffectReply::File(reply))).into()
+}
