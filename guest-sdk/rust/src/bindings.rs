@@ -1,0 +1,29 @@
+//! The generated bindings. Invariant: none of their types is part of the SDK's documented API.
+
+#![allow(unsafe_code, reason = "generated code")]
+
+wit_bindgen::generate!({ path: "../../wit/node.wit", world: "plugin" });
+
+pub use plane::node::{graph, report, runs, types, wait};
+
+#[cfg(target_arch = "wasm32")]
+use crate::plugin::Plugin;
+
+#[cfg(target_arch = "wasm32")]
+export!(Plugin with_types_in self);
+
+/// The `wasip2` crate leaves out `wasi:config`, so this declares the one function that we call.
+pub mod config {
+    wit_bindgen::generate!({
+        inline: "
+            package wasi:config@0.2.0-rc.1;
+            interface store {
+                variant error { upstream(string), io(string) }
+                get-all: func() -> result<list<tuple<string, string>>, error>;
+            }
+            world reader { import store; }
+        ",
+    });
+
+    pub use wasi::config::store::get_all;
+}
