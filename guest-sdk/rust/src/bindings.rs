@@ -2,9 +2,19 @@
 
 #![allow(unsafe_code, reason = "generated code")]
 
-wit_bindgen::generate!({ path: "../../wit/node.wit", world: "plugin" });
+wit_bindgen::generate!({
+    path: "../../wit/node.wit",
+    inline: "
+        package plane:sdk;
+        world sdk {
+            include plane:node/plugin@0.1.0;
+            import plane:node/http@0.1.0;
+        }
+    ",
+    generate_all,
+});
 
-pub use plane::node::{graph, report, runs, types, wait};
+pub use plane::node::{graph, http, report, runs, types, wait};
 
 #[cfg(target_arch = "wasm32")]
 use crate::plugin::Plugin;
@@ -12,7 +22,7 @@ use crate::plugin::Plugin;
 #[cfg(target_arch = "wasm32")]
 export!(Plugin with_types_in self);
 
-/// The `wasip2` crate leaves out `wasi:config`, so this declares the one function that we call.
+/// No crate has the bindings of `wasi:config`, so this declares the one function that we call.
 pub mod config {
     wit_bindgen::generate!({
         inline: "

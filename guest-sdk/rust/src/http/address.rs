@@ -1,4 +1,4 @@
-//! A URL in the parts that `wasi:http` takes.
+//! A URL, in the parts that queries and redirects need.
 
 use std::fmt;
 
@@ -14,8 +14,8 @@ const ESCAPED_IN_QUERY: &AsciiSet = &ESCAPED.add(b'[').add(b']');
 
 #[derive(Clone)]
 pub struct Address {
-    pub secure: bool,
-    pub authority: String,
+    secure: bool,
+    authority: String,
     path: String,
     query: Option<String>,
 }
@@ -57,16 +57,8 @@ impl Address {
         (self.secure, &self.authority) == (other.secure, &other.authority)
     }
 
-    pub fn path_with_query(&self) -> String {
-        format!("{}{}", self.path, self.query_suffix())
-    }
-
     pub fn url(&self) -> String {
-        format!("{self}{}", self.query_suffix())
-    }
-
-    fn query_suffix(&self) -> String {
-        self.query.as_ref().map(|query| format!("?{query}")).unwrap_or_default()
+        self.query.as_ref().map_or_else(|| self.to_string(), |query| format!("{self}?{query}"))
     }
 }
 

@@ -5,7 +5,6 @@
 mod address;
 mod request;
 mod response;
-mod transport;
 
 pub use request::{Effect, Request};
 pub use response::Response;

@@ -1,15 +1,14 @@
 //! Builds a request, sends it and follows its redirects.
 
-use std::{fmt::Display, io::Read, time::Duration};
+use std::{
+    fmt::{self, Display},
+    time::Duration,
+};
 
 use serde::Serialize;
 
-use super::{
-    Response,
-    address::Address,
-    transport::{Body, Outgoing},
-};
-use crate::{Failure, Result, input::encode};
+use super::{Response, address::Address};
+use crate::{Failure, Result, bindings::http, input::encode, wait::millis};
 
 const MAX_REDIRECTS: usize = 10;
 /// Any other header may be a credential, whatever its name.
@@ -36,15 +35,28 @@ pub struct Request {
     follow_redirects: bool,
 }
 
+struct Outgoing {
+    address: Address,
+    /// Its header names are in lower case.
+    request: http::Request,
+}
+
+impl Display for Outgoing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.request.method, self.address)
+    }
+}
+
 impl Request {
     pub(super) fn new(method: &str, url: &str) -> Self {
-        let outgoing = Address::parse(url).map(|address| Outgoing {
+        let request = http::Request {
             method: method.to_ascii_uppercase(),
-            address,
+            url: String::new(),
             headers: Vec::new(),
-            body: Body::Bytes(Vec::new()),
-            timeout: None,
-        });
+            body: Vec::new(),
+            timeout_ms: None,
+        };
+        let outgoing = Address::parse(url).map(|address| Outgoing { address, request });
         Self { outgoing, any_status: false, follow_redirects: true }
     }
 
@@ -57,8 +69,8 @@ impl Request {
     pub fn header(self, name: &str, value: impl Display) -> Self {
         self.with(|outgoing| {
             let name = name.to_ascii_lowercase();
-            outgoing.headers.retain(|(earlier, _)| *earlier != name);
-            outgoing.headers.push((name, value.to_string()));
+            outgoing.request.headers.retain(|(earlier, _)| *earlier != name);
+            outgoing.request.headers.push((name, value.to_string()));
             Ok(())
         })
     }
@@ -86,26 +98,17 @@ impl Request {
 
     fn typed_body(self, content_type: &str, text: Result<String>) -> Self {
         self.with(|outgoing| {
-            outgoing.body = Body::Bytes(text?.into());
-            if !outgoing.headers.iter().any(|(name, _)| name == "content-type") {
-                outgoing.headers.push(("content-type".into(), content_type.into()));
+            outgoing.request.body = text?.into();
+            if !outgoing.request.headers.iter().any(|(name, _)| name == "content-type") {
+                outgoing.request.headers.push(("content-type".into(), content_type.into()));
             }
             Ok(())
         })
     }
 
     pub fn body(self, bytes: impl Into<Vec<u8>>) -> Self {
-        self.with_body(Body::Bytes(bytes.into()))
-    }
-
-    /// Takes the body from a file or other reader, without holding it in the node's memory.
-    pub fn body_from(self, reader: impl Read + 'static) -> Self {
-        self.with_body(Body::Stream(Box::new(reader)))
-    }
-
-    fn with_body(self, body: Body) -> Self {
         self.with(|outgoing| {
-            outgoing.body = body;
+            outgoing.request.body = bytes.into();
             Ok(())
         })
     }
@@ -113,7 +116,7 @@ impl Request {
     /// The longest wait for a connection, for the reply, and for each further part of its body.
     pub fn timeout(self, timeout: Duration) -> Self {
         self.with(|outgoing| {
-            outgoing.timeout = Some(timeout);
+            outgoing.request.timeout_ms = Some(millis(timeout));
             Ok(())
         })
     }
@@ -146,12 +149,14 @@ impl Request {
     pub fn send(self) -> Result<Response> {
         let mut outgoing = self.outgoing?;
         for _ in 0..=MAX_REDIRECTS {
-            let response = outgoing.send()?;
+            outgoing.request.url = outgoing.address.url();
+            let response = http::send(&outgoing.request).map_err(Failure::lift)?;
+            let response = Response::new(outgoing.address.clone(), response);
             match (response.status(), response.header("location")) {
                 (status @ (301..=303 | 307 | 308), Some(location)) if self.follow_redirects => {
                     redirect(&mut outgoing, status, location)?;
                 }
-                (400.., _) if !self.any_status => return Err(response.into_failure(&outgoing.method)),
+                (400.., _) if !self.any_status => return Err(response.into_failure(&outgoing.request.method)),
                 _ => return Ok(response),
             }
         }
@@ -169,23 +174,22 @@ fn redirect(outgoing: &mut Outgoing, status: u16, location: &str) -> Result {
         .address
         .follow(location)
         .map_err(|failure| failure.context(format_args!("{outgoing} was redirected")))?;
-    if matches!((status, &*outgoing.method), (301..=303, "POST")) || (status == 303 && outgoing.method != "HEAD") {
-        (outgoing.method, outgoing.body) = ("GET".into(), Body::Bytes(Vec::new()));
+    if matches!((status, &*outgoing.request.method), (301..=303, "POST"))
+        || (status == 303 && outgoing.request.method != "HEAD")
+    {
+        (outgoing.request.method, outgoing.request.body) = ("GET".into(), Vec::new());
         let of_the_write =
             |name: &str| name.starts_with("content-") || matches!(name, "idempotency-key" | "plane-effect");
-        outgoing.headers.retain(|(name, _)| !of_the_write(name));
+        outgoing.request.headers.retain(|(name, _)| !of_the_write(name));
     }
     let same_origin = outgoing.address.same_origin(&target);
-    let can_repeat = match &outgoing.body {
-        Body::Bytes(bytes) => same_origin || (bytes.is_empty() && matches!(&*outgoing.method, "GET" | "HEAD")),
-        Body::Stream(_) => false,
-    };
-    if !can_repeat {
+    let only_reads = outgoing.request.body.is_empty() && matches!(&*outgoing.request.method, "GET" | "HEAD");
+    if !same_origin && !only_reads {
         return Err(Failure::new(format!("{outgoing} was redirected to {target}, where it was not sent again"))
             .with_hint("if that address is right, send the request there"));
     }
     if !same_origin {
-        outgoing.headers.retain(|(name, _)| SAFE_FOR_ANY_ORIGIN.contains(&name.as_str()));
+        outgoing.request.headers.retain(|(name, _)| SAFE_FOR_ANY_ORIGIN.contains(&name.as_str()));
     }
     outgoing.address = target;
     Ok(())

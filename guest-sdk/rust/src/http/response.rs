@@ -1,38 +1,30 @@
 //! A response, whose body is read as it arrives.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Cursor, Read};
 
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use wasip2::{
-    http::types::{IncomingBody, IncomingResponse, http_error_code},
-    io::streams::{InputStream, StreamError},
-};
 
-use super::{address::Address, transport};
-use crate::{Failure, FailureKind, Result, input::decode};
+use super::address::Address;
+use crate::{Failure, FailureKind, Result, bindings::http, input::decode};
 
 /// How much of an error's body its failure keeps, and how much of that the message shows.
 const KEPT_BYTES: u64 = 16 * 1024;
 const SHOWN_CHARS: usize = 200;
 
-/// It is a [`Read`] of its body, for streams and for bodies too large to hold.
+/// It is a [`BufRead`] of its body, for streams and for bodies too large to hold.
 pub struct Response {
     address: Address,
     status: u16,
     headers: Vec<(String, String)>,
-    // WASI wants these dropped in this order.
-    stream: InputStream,
-    _body: IncomingBody,
+    body: http::Body,
+    /// The part of the body that arrived last.
+    part: Cursor<Vec<u8>>,
 }
 
 impl Response {
-    pub(super) fn new(address: Address, response: IncomingResponse) -> Self {
-        let headers = response.headers().entries();
-        let headers = headers.into_iter().map(|(name, value)| (name, String::from_utf8_lossy(&value).into())).collect();
-        let body = response.consume().expect("the body is taken once");
-        let stream = body.stream().expect("the stream is taken once");
-        Self { address, status: response.status(), headers, stream, _body: body }
+    pub(super) fn new(address: Address, http::Response { status, headers, body }: http::Response) -> Self {
+        Self { address, status, headers, body, part: Cursor::default() }
     }
 
     pub fn status(&self) -> u16 {
@@ -88,23 +80,24 @@ impl Response {
     }
 }
 
+impl BufRead for Response {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.part.fill_buf()?.is_empty() {
+            self.part = Cursor::new(self.body.read().map_err(|failure| Failure::lift(failure).into_io())?);
+        }
+        self.part.fill_buf()
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.part.consume(amount);
+    }
+}
+
 impl Read for Response {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            match self.stream.blocking_read(buffer.len() as u64) {
-                // To a reader, no bytes would mean the end.
-                Ok(bytes) if bytes.is_empty() && !buffer.is_empty() => {}
-                Ok(bytes) => return bytes.as_slice().read(buffer),
-                Err(StreamError::Closed) => return Ok(0),
-                Err(StreamError::LastOperationFailed(error)) => {
-                    let failure = match http_error_code(&error) {
-                        Some(code) => transport::failure(code, &self.address),
-                        None => Failure::new(format!("{}: {}", self.address, error.to_debug_string())),
-                    };
-                    return Err(failure.into_io());
-                }
-            }
-        }
+        let length = self.fill_buf()?.read(buffer)?;
+        self.consume(length);
+        Ok(length)
     }
 }
 
