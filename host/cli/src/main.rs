@@ -1,1 +1,109 @@
-fn main() {}
+//! The `plane` binary: a thin client of the runtime's API, and the runtime's own process.
+
+mod attach;
+mod commands;
+mod context;
+mod grants;
+mod params;
+mod target;
+mod views {
+    pub mod text;
+}
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+use context::{Context, Error, Result};
+use plane_graph::Failure;
+use plane_server::{Client, Launch, Runtime, Server};
+use tokio::runtime::Builder;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Declares the commands. Each type has clap's `Args`, with the command's help as its doc comment,
+/// and `async fn run(self, &Context) -> Result`.
+macro_rules! commands {
+    ($($name:ident($args:ty),)*) => {
+        #[derive(clap::Subcommand)]
+        enum Command {
+            $($name(Box<$args>),)*
+        }
+
+        impl Command {
+            async fn run(self, context: &Context) -> Result {
+                match self {
+                    $(Self::$name(args) => Box::pin(args.run(context)).await,)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    Run(commands::run::Args),
+    Build(commands::build::Args),
+    Inspect(commands::inspect::Args),
+    Runtime(commands::runtime::Args),
+}
+
+/// Runs workflows whose steps are WebAssembly components, sandboxed and recorded.
+#[derive(Parser)]
+#[command(name = "plane", bin_name = "plane", version, max_term_width = 120)]
+struct Cli {
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+impl Command {
+    fn launch(&self) -> Launch {
+        match self {
+            Self::Run(args) if args.foreground => Launch::Foreground,
+            Self::Runtime(args) => args.launch(),
+            _ => Launch::Background,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match std::env::args_os().nth(1) {
+        Some(first) if first == Runtime::COMPILE_COMMAND => return plane_sandbox::compile_child_main(),
+        Some(first) if first == Client::BACKGROUND_COMMAND => {
+            return block_on(Builder::new_multi_thread(), false, async {
+                Server::run_in_background(context::program()?).await;
+                Ok(())
+            });
+        }
+        _ => {}
+    }
+    let mut definition = Cli::command();
+    let words = params::words::set_apart(&definition, std::env::args_os());
+    let parsed = definition.try_get_matches_from_mut(words).and_then(|matches| Cli::from_arg_matches(&matches));
+    let Cli { json, command } = parsed.unwrap_or_else(|error| error.exit());
+    let launch = command.launch();
+    // Starting threads is a good part of a short command's time.
+    let builder =
+        if launch == Launch::Foreground { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    block_on(builder, json, async {
+        let context = Context::new(json, launch)?;
+        let ended = command.run(&context).await;
+        context.client.close().await;
+        ended
+    })
+}
+
+fn block_on(mut builder: Builder, json: bool, work: impl Future<Output = Result>) -> ExitCode {
+    let ended = match builder.enable_all().build() {
+        Ok(threads) => {
+            let ended = threads.block_on(work);
+            // Dropping them would wait for a read of standard input, or for a guest.
+            std::mem::forget(threads);
+            ended
+        }
+        Err(error) => Err(Error::Failed(Failure::error(format!("cannot start: {error}")))),
+    };
+    ended.map_or_else(|error| error.report(json), |()| ExitCode::SUCCESS)
+}

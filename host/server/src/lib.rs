@@ -1,1 +1,16 @@
+//! plane's runtime, its one API, and a client of it.
+//!
+//! Invariant: one runtime owns a home, and everything else reaches the home's runs through the API.
 
+pub mod api;
+mod client;
+mod home;
+pub mod permissions;
+mod runtime;
+mod server;
+mod wire;
+
+pub use client::{Answer, Client, ClientError, Launch, Next};
+pub use home::Home;
+pub use runtime::Runtime;
+pub use server::{Leaving, Server, Tenure, signalled};

@@ -1,0 +1,170 @@
+//! `plane run`.
+
+use std::{io::Read, path::PathBuf, time::Duration};
+
+use clap::Args as _;
+use plane_effects::Supplies;
+use plane_graph::{Failure, Json, description::NodeType, limits::parse_duration};
+use plane_server::api::Start;
+use serde_json::{Value, json};
+
+use super::inspect;
+use crate::{
+    attach::{self, AttachFlags},
+    context::{Context, Error, Result, labelled, say},
+    grants::GrantFlags,
+    params::{self, Schema, words::Words},
+    target::Target,
+};
+
+/// Run a plugin, and print its result
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub plan: Plan,
+    #[command(flatten)]
+    attach: AttachFlags,
+    /// Be the runtime while the run lasts, if none is running
+    #[arg(long, conflicts_with = "detach")]
+    pub foreground: bool,
+    /// Start it only once: the same key gives the same run
+    #[arg(long)]
+    key: Option<String>,
+}
+
+/// What to run, on what, and with which grants.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Plan {
+    /// A `.wasm` file, or a source directory to build first. `--help` after it lists its parameters
+    pub target: PathBuf,
+    /// The node to start with
+    node: Option<String>,
+    /// The node's whole input. Its flags override parts of it
+    #[arg(long, value_name = "JSON|@FILE|-", allow_negative_numbers = true)]
+    input: Option<String>,
+    /// Tag the run, for `plane ls --label`
+    #[arg(long, value_name = "NAME=VALUE")]
+    label: Vec<String>,
+    /// Cancel the run after this long, waiting included
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<String>,
+    #[command(flatten)]
+    grants: GrantFlags,
+    #[command(flatten)]
+    words: Words,
+}
+
+impl Args {
+    pub async fn run(self, context: &Context) -> Result {
+        let Some(mut start) = self.plan.prepare(context).await? else { return Ok(()) };
+        if self.key.as_ref().is_some_and(|key| key.trim().is_empty()) {
+            return Err(Error::Usage(Failure::invalid("`--key` is empty").hint("give each task a key of its own")));
+        }
+        start.key = self.key;
+        start.supplies = Supplies::gather(&start.permissions.grants).map_err(Error::Usage)?;
+        if !self.attach.detach {
+            return attach::start(context, start, &self.attach).await;
+        }
+        let started = context.call(&start).await?;
+        context.print(&json!({ "id": started.run, "created": started.created }), || [started.run.to_string()])
+    }
+}
+
+impl Plan {
+    /// Checks everything and gives the runtime the plugins. None if it printed help instead.
+    pub async fn prepare(&self, context: &Context) -> Result<Option<Start>> {
+        let permissions = self.grants.resolve()?;
+        let (timeout, labels) = (timeout(self.timeout.as_deref())?, self.label.iter().map(|text| label(text)));
+        let labels = labels.collect::<Result<_>>()?;
+        let target = Target::load(context, &self.target).await?;
+        if self.words.wants_help() && !target.main.description.command {
+            return inspect::print(context, &self.target, &target, self.node.as_deref()).map(|()| None);
+        }
+        let node = target.node(self.node.as_deref())?;
+        let input = if target.main.description.command { self.arguments() } else { self.input(node) };
+        let start = Start::new(target.pins(), &node.name, input.map_err(Error::Usage)?);
+        Ok(Some(Start { permissions, timeout, labels, ..start }))
+    }
+
+    fn arguments(&self) -> Result<Json, Failure> {
+        if self.input.is_some() {
+            let failure = Failure::invalid("a plain command takes no `--input`");
+            return Err(failure.hint("put its arguments after `--`, and pipe in its standard input"));
+        }
+        match self.words.mixed.first().filter(|_| self.words.mixed != ["--help"]) {
+            None => Ok(Value::from(self.words.all()).into()),
+            Some(flag) => {
+                // It may be a misspelt `--ask-net`, which must not be passed on in silence.
+                let own = own_flags();
+                let nearest = plane_graph::text::suggest(flag.trim_start_matches('-'), own.iter().map(String::as_str));
+                let guess = nearest.strip_prefix("did you mean `").map(|rest| format!("did you mean `--{rest} "));
+                let hint = format!("{}a plain command's own arguments go after `--`", guess.unwrap_or_default());
+                Err(Failure::invalid(format!("plane has no flag `{flag}`")).hint(hint))
+            }
+        }
+    }
+
+    fn input(&self, node: &NodeType) -> Result<Json, Failure> {
+        let (schema, own, words) = (Schema::new(node.input.as_ref()), own_flags(), self.words.all());
+        let names = |word: &str, flag: &str| word.split('=').next() == Some(flag);
+        for flag in schema.fields().iter().map(params::Field::flag) {
+            let is_taken = std::env::args_os().any(|word| names(&word.to_string_lossy(), &flag));
+            if is_taken && own.iter().any(|own| *own == flag[2..]) && !words.iter().any(|word| names(word, &flag)) {
+                say(&labelled("note", &format!("plane took `{flag}`; to give it to the node, put it after `--`")));
+            }
+        }
+        let base = self.input.as_deref().map(document).transpose().map_err(|failure| failure.context("`--input`"))?;
+        params::parse(schema, &words, base, &own)
+    }
+}
+
+fn own_flags() -> Vec<String> {
+    let command = Args::augment_args(clap::Command::default());
+    let shown = command.get_arguments().filter(|arg| !arg.is_hide_set());
+    shown.filter_map(|arg| arg.get_long()).chain(["json"]).map(String::from).collect()
+}
+
+pub fn timeout(text: Option<&str>) -> Result<Option<Duration>> {
+    text.map(parse_duration).transpose().map_err(|failure| Error::Usage(failure.context("`--timeout`")))
+}
+
+fn label(text: &str) -> Result<(String, String)> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().into(), value.trim().into())),
+        _ => Err(Error::Usage(Failure::invalid(format!("`{text}` is not a label")).hint("write it like `team=ops`"))),
+    }
+}
+
+/// The bytes that `TEXT`, `@FILE` or `-` stands for.
+pub fn contents(given: &str) -> Result<Vec<u8>, Failure> {
+    const MOST: u64 = 1 << 30;
+    let read = |source: &mut dyn Read| {
+        let mut bytes = Vec::new();
+        match source.take(MOST + 1).read_to_end(&mut bytes)? as u64 {
+            ..=MOST => Ok(bytes),
+            _ => Err(std::io::Error::other("it is larger than 1 GiB")),
+        }
+    };
+    match given.strip_prefix('@') {
+        Some(path) => std::fs::File::open(path)
+            .and_then(|mut file| read(&mut file))
+            .map_err(|error| Failure::invalid(format!("cannot read `{path}`: {error}"))),
+        None if given == "-" => read(&mut std::io::stdin())
+            .map_err(|error| Failure::invalid(format!("cannot read standard input: {error}"))),
+        None => Ok(given.into()),
+    }
+}
+
+/// The JSON that `JSON`, `@FILE` or `-` stands for.
+pub fn document(given: &str) -> Result<Json, Failure> {
+    let text = String::from_utf8(contents(given)?)
+        .map_err(|_| Failure::invalid("it is not UTF-8 text").hint("save it as UTF-8, not as UTF-16 or a code page"))?;
+    let json = Json(text.trim_start_matches('\u{feff}').trim().into());
+    let hint = match std::path::Path::new(given).is_file() {
+        true => format!("to read the file, write `@{given}`"),
+        false => "give JSON, in single quotes in a shell, or `@FILE`, or `-` for standard input".into(),
+    };
+    json.parse().map_err(|failure| failure.hint(hint))?;
+    Ok(json)
+}

@@ -1,0 +1,106 @@
+//! The one API. Every face of plane is a client of it.
+//!
+//! A request is a type that implements [`Request`] and has a line in [`dispatch`].
+//!
+//! Invariant: a request is served to its end even if its client leaves, so no change is left half
+//! made. One that only waits watches [`Caller::gone`].
+
+mod follow;
+pub(crate) mod input;
+mod plugins;
+mod runs;
+mod runtime;
+
+use std::{marker::PhantomData, sync::Arc};
+
+pub use follow::{Follow, Followed, News, Report, StartAndFollow, Watch};
+pub use input::FeedInput;
+use plane_graph::Failure;
+pub use plugins::{AddPlugin, FindPlugin, Plugin};
+pub use runs::{Start, StartAndAwait};
+pub use runtime::{Status, Stop, Vitals};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    Runtime,
+    wire::{Frame, Part, Wire, mismatch},
+};
+
+pub trait Request: Serialize + DeserializeOwned + Send + Sync {
+    const NAME: &str;
+    /// Whether serving it twice does no more than serving it once. If so, a client sends it again
+    /// when the runtime dies before the first part of its answer.
+    const REPEATABLE: bool;
+    /// Pushed ahead of the reply; `()` if nothing is.
+    type Item: Serialize + DeserializeOwned + Send + Sync;
+    type Reply: Serialize + DeserializeOwned + Send;
+
+    fn serve(
+        self,
+        runtime: &Arc<Runtime>,
+        caller: &mut Caller<'_, Self::Item>,
+    ) -> impl Future<Output = Result<Self::Reply, Failure>> + Send;
+}
+
+pub(crate) async fn dispatch(name: &str, body: Frame, runtime: &Arc<Runtime>, user: &str, wire: &mut Wire) {
+    macro_rules! requests {
+        ($($request:ty,)*) => {
+            match name {
+                // Boxed, so that a connection takes the memory of its own request, not of the largest.
+                $(<$request>::NAME => Box::pin(answer::<$request>(body, runtime, user, wire)).await,)*
+                _ => Err(mismatch(format!("there is no request `{name}`"))),
+            }
+        };
+    }
+    let answered = requests![
+        runtime::Status,
+        runtime::Stop,
+        plugins::FindPlugin,
+        plugins::AddPlugin,
+        runs::Start,
+        runs::StartAndAwait,
+        follow::StartAndFollow,
+        follow::Follow,
+        input::FeedInput,
+    ];
+    if let Err(failure) = answered {
+        // A failure is plain text, so it can always be queued.
+        let _ = wire.queue(&Part::<(), ()>::Failed(failure));
+    }
+}
+
+async fn answer<R: Request>(body: Frame, runtime: &Arc<Runtime>, user: &str, wire: &mut Wire) -> Result<(), Failure> {
+    let reply = body.decode::<R>()?.serve(runtime, &mut Caller { user, wire, item: PhantomData }).await?;
+    wire.queue(&Part::<(), _>::Reply(reply))
+}
+
+/// The client of the request being served.
+pub struct Caller<'a, Item> {
+    /// The person whom decisions are recorded as made by.
+    pub user: &'a str,
+    wire: &'a mut Wire,
+    item: PhantomData<Item>,
+}
+
+impl<Item: Serialize> Caller<'_, Item> {
+    /// Sends an item, gathered with others until [`Self::flush`] or the reply. It waits for a slow
+    /// client, and fails if the client has left.
+    pub async fn push(&mut self, item: Item) -> Result<(), Failure> {
+        self.wire.queue(&Part::<_, ()>::Item(item))?;
+        if self.wire.is_full() { self.flush().await } else { Ok(()) }
+    }
+
+    pub async fn flush(&mut self) -> Result<(), Failure> {
+        self.wire.flush().await.map_err(|_| left())
+    }
+
+    /// Waits for the client to leave.
+    pub async fn gone(&mut self) -> Failure {
+        self.wire.stirred().await;
+        left()
+    }
+}
+
+fn left() -> Failure {
+    Failure::error("the client has left")
+}

@@ -1,0 +1,104 @@
+//! Starts runs.
+//!
+//! Invariant: the client chooses the run's id, so a start that is sent twice gives one run.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use plane_effects::Supplies;
+use plane_engine::{NewRun, Outcome, Started, Until};
+use plane_graph::{
+    Failure, Json, RunId,
+    event::{Pin, Settings},
+    limits::Limits,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Caller, Request};
+use crate::{Runtime, permissions::Permissions};
+
+/// Replies once the run's start is on disk.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
+    /// Unused if there is a key.
+    pub id: RunId,
+    /// The first offers `node`, and its nodes can call the others'.
+    pub plugins: Vec<Pin>,
+    pub node: String,
+    /// For a plain command, the array of its arguments.
+    pub input: Json,
+    /// With their paths resolved.
+    pub permissions: Permissions,
+    pub supplies: Supplies,
+    pub timeout: Option<Duration>,
+    pub key: Option<String>,
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Start {
+    /// A new run with no grants. The plugins are ones that the runtime has been given.
+    pub fn new(plugins: Vec<Pin>, node: impl Into<String>, input: Json) -> Self {
+        Self {
+            id: RunId(rand::random()),
+            plugins,
+            node: node.into(),
+            input,
+            permissions: Permissions::default(),
+            supplies: Supplies::default(),
+            timeout: None,
+            key: None,
+            labels: BTreeMap::new(),
+        }
+    }
+
+    pub fn run_id(&self) -> RunId {
+        self.key.as_deref().map_or(self.id, RunId::for_key)
+    }
+}
+
+impl Runtime {
+    pub async fn start(&self, start: Start, by: &str) -> Result<Started, Failure> {
+        self.engine.start(self.prepare(start, by)?).await
+    }
+
+    fn prepare(&self, start: Start, by: &str) -> Result<NewRun, Failure> {
+        let run = start.run_id();
+        let Start { id, plugins, node, input, permissions, supplies, timeout, key, labels } = start;
+        let settings = Settings { grants: permissions.grants, limits: Limits::default().with(&permissions.limits)? };
+        self.outside.supply(run, supplies);
+        Ok(NewRun { plugins, node, input, settings, timeout, key, id: Some(id), labels, by: by.into() })
+    }
+}
+
+impl Request for Start {
+    const NAME: &str = "start";
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = Started;
+
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Started, Failure> {
+        runtime.start(self, caller.user).await
+    }
+}
+
+/// Starts a run and replies with its durable outcome. A short run costs one commit.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StartAndAwait {
+    pub start: Start,
+    pub until: Until,
+}
+
+impl Request for StartAndAwait {
+    const NAME: &str = "start-and-await";
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = (Started, Outcome);
+
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Self::Reply, Failure> {
+        let new = runtime.prepare(self.start, caller.user)?;
+        tokio::select! {
+            biased;
+            ended = runtime.engine.run(new, self.until) => ended,
+            gone = caller.gone() => Err(gone),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The directory that one runtime owns.
+//!
+//! Invariant: only its owner can enter it, which is all that guards the socket. The runtime holds
+//! `runtime.lock` for as long as it lives. Whoever starts one first takes `start.lock` and finds
+//! nobody listening, so a holder of `runtime.lock` that it then waits for is on its way out.
+
+use std::{
+    fs::{self, DirBuilder, File, Permissions},
+    io,
+    os::unix::{
+        fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink},
+        net::SocketAddr,
+    },
+    path::{Path, PathBuf},
+};
+
+use plane_graph::Failure;
+use tokio::net::{UnixListener, UnixStream};
+
+const SOCKET: &str = "plane.sock";
+const PRIVATE: u32 = 0o700;
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    path: PathBuf,
+}
+
+impl Home {
+    /// `$PLANE_HOME`, or else `~/.plane`.
+    pub fn from_environment() -> Result<Self, Failure> {
+        let chosen = std::env::var_os("PLANE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let path = chosen.or_else(|| std::env::home_dir().map(|home| home.join(".plane")));
+        Self::open(&path.ok_or_else(|| Failure::error("this user has no home directory").hint("set PLANE_HOME"))?)
+    }
+
+    /// Makes the directory if it is missing.
+    pub fn open(path: &Path) -> Result<Self, Failure> {
+        let unusable = |error| Self::unusable(path, &error);
+        DirBuilder::new().recursive(true).mode(PRIVATE).create(path).map_err(unusable)?;
+        let metadata = fs::metadata(path).map_err(unusable)?;
+        if metadata.uid() != rustix::process::geteuid().as_raw() {
+            return Err(Self::unusable(path, &io::Error::other("it belongs to another user")));
+        }
+        // Closing a directory such as /tmp would lock everybody else out of it.
+        if metadata.mode() & rustix::fs::Mode::SVTX.bits() as u32 != 0 {
+            return Err(Self::unusable(path, &io::Error::other("it is shared with other users")));
+        }
+        if metadata.mode() & 0o777 != PRIVATE {
+            fs::set_permissions(path, Permissions::from_mode(PRIVATE)).map_err(unusable)?;
+        }
+        Ok(Self { path: path.canonicalize().map_err(unusable)? })
+    }
+
+    fn unusable(path: &Path, error: &io::Error) -> Failure {
+        let hint = match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some space on that disk",
+            _ => "set PLANE_HOME to a directory of your own",
+        };
+        Failure::error(format!("cannot use {} as plane's home: {error}", path.display())).hint(hint)
+    }
+
+    pub(crate) fn failure(&self, error: &io::Error) -> Failure {
+        Self::unusable(&self.path, error)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.path.join("plane.db")
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.path.join("config.toml")
+    }
+
+    /// Whatever can be made again: compiled code, and builds.
+    pub fn cache(&self) -> PathBuf {
+        self.path.join("cache")
+    }
+
+    /// The standard error of a runtime that was started on demand.
+    pub fn log(&self) -> PathBuf {
+        self.path.join("runtime.log")
+    }
+
+    /// A log that has grown large becomes `runtime.log.old`.
+    pub(crate) fn open_log(&self) -> io::Result<File> {
+        const LARGEST: u64 = 1 << 20;
+        if fs::metadata(self.log()).is_ok_and(|log| log.len() > LARGEST) {
+            fs::rename(self.log(), self.log().with_extension("log.old"))?;
+        }
+        File::options().append(true).create(true).open(self.log())
+    }
+
+    pub(crate) async fn lock_start(&self) -> Result<File, Failure> {
+        self.lock("start.lock").await
+    }
+
+    pub(crate) async fn lock_runtime(&self) -> Result<File, Failure> {
+        self.lock("runtime.lock").await
+    }
+
+    async fn lock(&self, name: &str) -> Result<File, Failure> {
+        let opened = File::options().read(true).append(true).create(true).open(self.path.join(name));
+        let file = opened.map_err(|error| self.failure(&error))?;
+        if file.try_lock().is_ok() {
+            return Ok(file);
+        }
+        let locked = tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await;
+        locked.map_err(io::Error::other).flatten().map_err(|error| self.failure(&error))
+    }
+
+    /// None if nobody listens.
+    pub(crate) async fn connect(&self) -> Result<Option<UnixStream>, Failure> {
+        // Unlike tokio's, this waits its turn when the listener's queue is full.
+        let connected = self.at_socket(|path| std::os::unix::net::UnixStream::connect(path)).and_then(|stream| {
+            stream.set_nonblocking(true)?;
+            UnixStream::from_std(stream)
+        });
+        match connected {
+            Ok(stream) => Ok(Some(stream)),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
+                Ok(None)
+            }
+            Err(error) => Err(self.failure(&error)),
+        }
+    }
+
+    /// Only for the holder of `runtime.lock`.
+    pub(crate) fn listen(&self) -> Result<UnixListener, Failure> {
+        self.remove_socket();
+        self.at_socket(|path| UnixListener::bind(path)).map_err(|error| self.failure(&error))
+    }
+
+    pub(crate) fn remove_socket(&self) {
+        // If it stays, connecting is refused, or binding says why.
+        let _ = fs::remove_file(self.path.join(SOCKET));
+    }
+
+    /// A socket's address holds about 100 bytes, so a longer home is reached through a brief link.
+    fn at_socket<T>(&self, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+        let direct = self.path.join(SOCKET);
+        if SocketAddr::from_pathname(&direct).is_ok() {
+            return act(&direct);
+        }
+        let short = tempfile::Builder::new().permissions(Permissions::from_mode(PRIVATE)).tempdir_in("/tmp")?;
+        let link = short.path().join("home");
+        symlink(&self.path, &link)?;
+        act(&link.join(SOCKET))
+    }
+}

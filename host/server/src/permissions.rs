@@ -1,0 +1,123 @@
+//! What an operator allows a run, whether written as flags or in `config.toml`.
+//!
+//! Invariant: both spell a permission alike, and one parser reads it.
+
+use std::{io, path::Path};
+
+use plane_graph::{
+    Failure,
+    grants::{Access, EnvGrant, FileGrant, Grants, NetGrant, SecretGrant, SecretSource},
+    limits::Limit,
+};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Permissions {
+    pub grants: Grants,
+    /// Each is `NAME=VALUE`. A later one replaces an earlier.
+    pub limits: Vec<String>,
+}
+
+/// One way to permit something.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Permission {
+    Files { access: Access, ask: bool },
+    ReadDigestsOnly,
+    Net { ask: bool },
+    Env,
+    Secret,
+    Max(Limit),
+}
+
+impl Permission {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let files = |access, ask| Self::Files { access, ask };
+        let grants = [
+            files(Access::Read, false),
+            Self::ReadDigestsOnly,
+            files(Access::Write, false),
+            Self::Net { ask: false },
+            Self::Env,
+            Self::Secret,
+            files(Access::Read, true),
+            files(Access::Write, true),
+            Self::Net { ask: true },
+        ];
+        grants.into_iter().chain(Limit::ALL.map(Self::Max))
+    }
+
+    /// The flag, without its dashes.
+    pub fn name(self) -> String {
+        let verb = |ask| if ask { "ask" } else { "allow" };
+        match self {
+            Self::Files { access: Access::Read, ask } => format!("{}-read", verb(ask)),
+            Self::Files { access: Access::Write, ask } => format!("{}-write", verb(ask)),
+            Self::ReadDigestsOnly => "allow-read-digests".into(),
+            Self::Net { ask } => format!("{}-net", verb(ask)),
+            Self::Env => "allow-env".into(),
+            Self::Secret => "secret".into(),
+            Self::Max(limit) => format!("max-{}", limit.name()),
+        }
+    }
+}
+
+impl Permissions {
+    /// Adds `text` as typed in `directory`, where `variable` reads the environment. It touches no file.
+    pub fn add(
+        &mut self,
+        permission: Permission,
+        text: &str,
+        directory: &Path,
+        variable: impl FnOnce(&str) -> Option<String>,
+    ) -> Result<(), Failure> {
+        let grants = &mut self.grants;
+        match permission {
+            Permission::Files { access, ask } => grants.files.push(FileGrant::parse(text, access, ask, directory)?),
+            Permission::ReadDigestsOnly => {
+                let mut grant = FileGrant::parse(text, Access::Read, false, directory)?;
+                grant.digests_only = true;
+                grants.files.push(grant);
+            }
+            Permission::Net { ask } => grants.net.push(NetGrant::parse(text, ask)?),
+            Permission::Env => grants.env.push(EnvGrant::parse(text, variable)?),
+            Permission::Secret => grants.secrets.push(SecretGrant::parse(text, directory)?),
+            Permission::Max(limit) => {
+                limit.parse(text)?;
+                self.limits.push(format!("{}={text}", limit.name()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the granted paths canonical, as they must be before a run gets them.
+    pub fn resolve_paths(&mut self) -> Result<(), Failure> {
+        for grant in &mut self.grants.files {
+            grant.host = grant.host.canonicalize().map_err(|error| {
+                let hint = match error.kind() {
+                    io::ErrorKind::NotFound if grant.access == Access::Write => {
+                        "make it first, or grant the directory that is to hold it"
+                    }
+                    _ => "name a directory or a file that exists and that you can open",
+                };
+                Failure::invalid(format!("cannot grant `{}`: {error}", grant.host.display())).hint(hint)
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn extend(&mut self, more: Self) {
+        self.grants.extend(more.grants);
+        self.limits.extend(more.limits);
+    }
+
+    /// For permissions that outlive the shell in which they were given.
+    pub fn refuse_variable_secrets(&self) -> Result<(), Failure> {
+        let Some(secret) = self.grants.secrets.iter().find(|it| it.source == SecretSource::Variable) else {
+            return Ok(());
+        };
+        let (name, scope) = (&secret.name, &secret.scope);
+        Err(Failure::invalid(format!("the secret `{name}` comes from a variable, which ends with its shell"))
+            .hint(format!("write `{name}=file:PATH@{scope}` or `{name}=cmd:PROGRAM@{scope}`")))
+    }
+}

@@ -1,0 +1,100 @@
+//! Puts the store, the sandbox, the effects and the engine together.
+
+use std::{fmt::Display, io::Write, path::PathBuf, sync::Arc, time::Duration};
+
+use plane_effects::Outside;
+use plane_engine::{Clock, Engine, Parts, SystemClock};
+use plane_graph::{Failure, Time};
+use plane_sandbox::{Compiler, Wasm};
+use plane_store::Sqlite;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::{sync::watch, task::JoinHandle};
+
+use crate::{Home, Leaving, Tenure, api::input::Inputs, wire::Build};
+
+/// How long a runtime that was started on demand stays when it has nothing to do.
+const LINGER: Duration = Duration::from_secs(300);
+
+pub struct Runtime {
+    pub home: Home,
+    pub engine: Engine,
+    pub outside: Outside,
+    pub(crate) store: Arc<Sqlite>,
+    pub(crate) inputs: Inputs,
+    pub(crate) build: Build,
+    pub(crate) tenure: Tenure,
+    pub(crate) started: Time,
+    leaving: watch::Sender<Option<Leaving>>,
+}
+
+impl Runtime {
+    /// The hidden subcommand of `plane` that calls [`plane_sandbox::compile_child_main`].
+    pub const COMPILE_COMMAND: &str = "__compile";
+
+    /// Resumes every stored run that has work. The caller holds the home's lock.
+    pub(crate) async fn open(home: Home, program: PathBuf, tenure: Tenure) -> Result<Arc<Self>, Failure> {
+        raise_descriptor_limit();
+        let build = Build::of(&program);
+        let compiler = Compiler { program, args: vec![Self::COMPILE_COMMAND.into()] };
+        let (path, options) = (home.store(), plane_sandbox::Options::new(home.cache().join("code"), compiler));
+        let store = tokio::task::spawn_blocking(move || Ok(Sqlite::open(path)?));
+        let sandbox = tokio::task::spawn_blocking(move || Wasm::new(options));
+
+        let mut options = plane_effects::Options::new(home.path());
+        // It may be a link to another disk, and whoever can write to it can run code as the host.
+        options.protected.extend(home.cache().canonicalize());
+        let outside = Outside::new(options);
+
+        let (store, sandbox) = (opened(store).await?, opened(sandbox).await?);
+        let parts =
+            Parts { store: store.clone(), sandbox, world: Arc::new(outside.clone()), clock: Arc::new(SystemClock) };
+        let engine = Engine::new(parts, plane_engine::Options::default());
+        engine.restore_index().await?;
+        engine.recover();
+        let (inputs, started, leaving) = (Inputs::default(), SystemClock.now(), watch::Sender::default());
+        Ok(Arc::new(Self { home, engine, outside, store, inputs, build, tenure, started, leaving }))
+    }
+
+    /// Notes an error that no client is there to hear of. A runtime in the background has
+    /// [`Home::log`] as its standard error.
+    pub fn complain(&self, what: impl Display) {
+        let _ = writeln!(std::io::stderr(), "{} {}", SystemClock.now(), what.to_string().escape_debug());
+    }
+
+    /// Has the runtime stop. The first reason counts.
+    pub(crate) fn leave(&self, why: Leaving) {
+        self.leaving.send_modify(|leaving| _ = leaving.get_or_insert(why));
+    }
+
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.leaving.borrow().is_some()
+    }
+
+    pub async fn leaving(&self) -> Leaving {
+        let mut changes = self.leaving.subscribe();
+        changes.wait_for(Option::is_some).await.ok().and_then(|why| *why).unwrap_or(Leaving::Stopped)
+    }
+
+    /// Waits until there has been nothing to do for a while.
+    pub(crate) async fn rested(&self) {
+        loop {
+            self.engine.idle().await;
+            tokio::time::sleep(LINGER).await;
+            if self.engine.is_idle() {
+                return;
+            }
+        }
+    }
+}
+
+async fn opened<T>(opening: JoinHandle<Result<T, Failure>>) -> Result<Arc<T>, Failure> {
+    opening.await.map_err(|error| Failure::error(error.to_string()))?.map(Arc::new)
+}
+
+/// Each client, open file and connection takes one, and the usual soft limit is 1,024.
+fn raise_descriptor_limit() {
+    const ENOUGH: u64 = 1 << 20;
+    let limit = getrlimit(Resource::Nofile);
+    // If the system refuses, the old limit stays, and running into it is an ordinary error.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(limit.maximum.unwrap_or(ENOUGH)), ..limit });
+}

@@ -1,0 +1,3 @@
+//! Tests that use `plane` as people do: the real binary, real guests and real signals.
+
+pub mod support;

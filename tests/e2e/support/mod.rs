@@ -1,0 +1,74 @@
+//! What end-to-end tests share: homes, guests, a loopback server and a terminal.
+//!
+//! Invariant: a test touches only what it made, and leaves no process behind.
+
+mod home;
+mod http;
+mod process;
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::{LazyLock, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+pub use home::TestHome;
+pub use http::{Request, Response, TestServer};
+pub use process::{Output, Running};
+use serde_json::Value;
+
+/// How long a test waits before it gives up. Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+}
+
+/// Whether the long tests are wanted.
+pub fn full() -> bool {
+    std::env::var_os("PLANE_TEST_FULL").is_some()
+}
+
+/// Looks until `found` gives something. `what` is for the failure.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = found() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(200)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// The path of a workspace package's `.wasm`, which is built once for each test process.
+pub fn guest(package: &str) -> &'static str {
+    guest_for(package, "wasm32-wasip2")
+}
+
+pub fn guest_for(package: &str, target: &str) -> &'static str {
+    static BUILT: LazyLock<Mutex<HashMap<(String, String), &str>>> = LazyLock::new(Mutex::default);
+    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    built.entry((package.into(), target.into())).or_insert_with(|| build(package, target).leak())
+}
+
+fn build(package: &str, target: &str) -> String {
+    let output = Command::new(env!("CARGO"))
+        .args(["build", "--release", "--message-format=json-render-diagnostics", "--target", target, "-p", package])
+        .current_dir(repository())
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map(Result::unwrap);
+    let files = messages.filter_map(|message| message["filenames"].as_array().cloned()).flatten();
+    let modules = files.filter_map(|file| file.as_str().filter(|file| file.ends_with(".wasm")).map(String::from));
+    modules.last().unwrap_or_else(|| panic!("{package} builds no .wasm"))
+}
