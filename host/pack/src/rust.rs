@@ -1,15 +1,20 @@
 //! Builds a Rust package with cargo: its `cdylib` as a plugin, or else its binary as a command.
 
 use std::{
-    io::{self, Write},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
 };
 
 use plane_graph::Failure;
 use serde::Deserialize;
 
-pub const MANIFEST: &str = "Cargo.toml";
+use crate::{
+    Cache, Language, Project, Purpose,
+    carried::{self, Files},
+    tool,
+};
+
+const MANIFEST: &str = "Cargo.toml";
 const TARGET: &str = "wasm32-wasip2";
 
 #[derive(Deserialize)]
@@ -39,7 +44,39 @@ struct Artifact {
     filenames: Vec<PathBuf>,
 }
 
-pub fn build(dir: &Path) -> Result<PathBuf, Failure> {
+pub struct Rust;
+
+impl Language for Rust {
+    fn templates(&self) -> &'static [&'static str] {
+        &["rust"]
+    }
+
+    fn recognises(&self, project: &Project) -> bool {
+        project.has(MANIFEST)
+    }
+
+    /// Outside the repository it has no workspace to inherit from, and keeps the WIT with it.
+    fn sdk(&self) -> Result<Files, Failure> {
+        let inherited = [
+            ("rust-version", env!("CARGO_PKG_RUST_VERSION")),
+            ("version", env!("CARGO_PKG_VERSION")),
+            ("edition", "2024"),
+            ("license", env!("CARGO_PKG_LICENSE")),
+        ];
+        let sdk = inherited.iter().fold(carried::under("guest-sdk/rust"), |sdk, (key, value)| {
+            sdk.replacing(&format!("{key}.workspace = true"), &format!("{key} = \"{value}\""))
+        });
+        let sdk = sdk.replacing("[lints]\nworkspace = true\n\n", "").replacing("../../wit/", "wit/");
+        Ok(sdk.with("wit", carried::under("wit")))
+    }
+
+    /// Cargo skips unchanged work itself.
+    fn build(&self, project: &Project, _: Purpose, _: &Cache) -> Result<PathBuf, Failure> {
+        build(&project.directory)
+    }
+}
+
+fn build(dir: &Path) -> Result<PathBuf, Failure> {
     let package = Package::in_dir(dir)?;
     let product = package.product()?;
     install_target(dir)?;
@@ -106,8 +143,7 @@ fn install_target(dir: &Path) -> Result<(), Failure> {
     if libraries.is_some_and(|path| Path::new(path.trim_end()).is_dir()) {
         return Ok(());
     }
-    // A closed stderr is no reason to stop building.
-    let _ = writeln!(io::stderr(), "Rust's {TARGET} target is missing; adding it with `rustup target add {TARGET}`");
+    tool::say(&format!("Rust's {TARGET} target is missing; adding it with `rustup target add {TARGET}`"));
     match output(Command::new("rustup").args(["target", "add", TARGET]), dir) {
         Ok(Some(_)) => Ok(()),
         Ok(None) | Err(_) => Err(Failure::error(format!("rustup could not add Rust's {TARGET} target"))
@@ -115,11 +151,6 @@ fn install_target(dir: &Path) -> Result<(), Failure> {
     }
 }
 
-/// A tool's stdout, or none if it failed, in which case it has said why on stderr.
 fn output(command: &mut Command, dir: &Path) -> Result<Option<String>, Failure> {
-    let output = command.current_dir(dir).stdin(Stdio::null()).stderr(Stdio::inherit()).output().map_err(|error| {
-        Failure::error(format!("cannot run `{}`, which building Rust needs: {error}", command.get_program().display()))
-            .hint("install Rust from https://rustup.rs")
-    })?;
-    Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned()))
+    tool::output(command.current_dir(dir), "install Rust from https://rustup.rs")
 }
