@@ -48,6 +48,17 @@ impl Sqlite {
         Ok(Self { path, turns, holds: Arc::default(), readers: Mutex::default(), writer })
     }
 
+    /// [`Store::put_plugin`] for a caller without the bytes at hand. False if they are needed after all.
+    pub async fn keep_plugin(&self, digest: Digest) -> Result<bool, StoreError> {
+        if self.holds.take(digest) {
+            return Ok(true);
+        }
+        // Through the writer, so that it comes after any purge that has given the plugin up.
+        let stored = self.writer.write(move |db| Ok(plugins::has(db, digest)?)).await?;
+        if stored { self.holds.note_stored(digest) } else { self.holds.release(&[digest]) }
+        Ok(stored)
+    }
+
     async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
