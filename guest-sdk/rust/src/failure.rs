@@ -232,6 +232,9 @@ macro_rules! bail {
 #[macro_export]
 macro_rules! ensure {
     ($condition:expr, $($message:tt)+) => {
-        let true = $condition else { $crate::bail!($($message)+) };
+        match $condition {
+            true => {}
+            false => $crate::bail!($($message)+),
+        }
     };
 }
