@@ -3,8 +3,6 @@
 //! Invariant: every node starts in a fresh instance, so nothing here allocates or calls the host
 //! until the author's code asks for it, and a plugin imports only the interfaces that it uses.
 
-#[cfg(all(target_arch = "wasm32", feature = "allocator"))]
-mod allocator;
 mod bindings;
 mod child;
 mod config;
