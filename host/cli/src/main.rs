@@ -6,9 +6,7 @@ mod context;
 mod grants;
 mod params;
 mod target;
-mod views {
-    pub mod text;
-}
+mod views;
 
 use std::process::ExitCode;
 
@@ -42,8 +40,17 @@ macro_rules! commands {
 
 commands! {
     Run(commands::run::Args),
+    Ls(views::list::Args),
+    Show(views::show::Args),
+    Why(views::why::Args),
+    Logs(views::logs::Args),
+    Events(views::events::Args),
+    Graph(views::graph::Args),
+    Pending(views::pending::Args),
     Build(commands::build::Args),
     Inspect(commands::inspect::Args),
+    Schedule(commands::schedule::Args),
+    Config(commands::config::Args),
     Runtime(commands::runtime::Args),
 }
 

@@ -4,10 +4,13 @@
 
 pub mod api;
 mod client;
+pub mod config;
 mod home;
 pub mod permissions;
 mod runtime;
+pub mod schedule;
 mod server;
+pub mod views;
 mod wire;
 
 pub use client::{Answer, Client, ClientError, Launch, Next};

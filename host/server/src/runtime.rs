@@ -10,7 +10,7 @@ use plane_store::Sqlite;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{sync::watch, task::JoinHandle};
 
-use crate::{Home, Leaving, Tenure, api::input::Inputs, wire::Build};
+use crate::{Home, Leaving, Tenure, api::input::Inputs, config::ConfigFile, schedule::Schedules, wire::Build};
 
 /// How long a runtime that was started on demand stays when it has nothing to do.
 const LINGER: Duration = Duration::from_secs(300);
@@ -20,6 +20,8 @@ pub struct Runtime {
     pub engine: Engine,
     pub outside: Outside,
     pub(crate) store: Arc<Sqlite>,
+    pub(crate) config: Arc<ConfigFile>,
+    pub(crate) schedules: Schedules,
     pub(crate) inputs: Inputs,
     pub(crate) build: Build,
     pub(crate) tenure: Tenure,
@@ -43,6 +45,9 @@ impl Runtime {
         let mut options = plane_effects::Options::new(home.path());
         // It may be a link to another disk, and whoever can write to it can run code as the host.
         options.protected.extend(home.cache().canonicalize());
+        let config = Arc::new(ConfigFile::new(home.config()));
+        let values = config.clone();
+        options.configure = Arc::new(move |node| values.values_for(node));
         let outside = Outside::new(options);
 
         let (store, sandbox) = (opened(store).await?, opened(sandbox).await?);
@@ -50,9 +55,20 @@ impl Runtime {
             Parts { store: store.clone(), sandbox, world: Arc::new(outside.clone()), clock: Arc::new(SystemClock) };
         let engine = Engine::new(parts, plane_engine::Options::default());
         engine.restore_index().await?;
-        engine.recover();
+        let schedules = Schedules::load(&*store).await?;
         let (inputs, started, leaving) = (Inputs::default(), SystemClock.now(), watch::Sender::default());
-        Ok(Arc::new(Self { home, engine, outside, store, inputs, build, tenure, started, leaving }))
+        let runtime = Self { home, engine, outside, store, config, schedules, inputs, build, tenure, started, leaving };
+        // Its limits must hold before runs resume. A mistake in it must not keep people from their runs.
+        if let Err(mistake) = runtime.config() {
+            runtime.complain(mistake);
+        }
+        runtime.engine.recover();
+        Ok(Arc::new(runtime))
+    }
+
+    /// Whether no run is at work or has a timer, and no schedule will start one.
+    pub(crate) async fn is_idle(&self) -> bool {
+        !self.schedules.are_active().await && self.engine.is_idle()
     }
 
     /// Notes an error that no client is there to hear of. A runtime in the background has
@@ -80,7 +96,7 @@ impl Runtime {
         loop {
             self.engine.idle().await;
             tokio::time::sleep(LINGER).await;
-            if self.engine.is_idle() {
+            if self.is_idle().await {
                 return;
             }
         }

@@ -86,6 +86,7 @@ pub async fn signalled(kind: SignalKind) {
 async fn serve(runtime: Arc<Runtime>, listener: UnixListener, lock: File) {
     let mut connections = JoinSet::new();
     let (closing, closed) = watch::channel(());
+    let schedules = tokio::spawn(runtime.clone().keep_schedules());
     loop {
         tokio::select! {
             biased;
@@ -104,6 +105,7 @@ async fn serve(runtime: Arc<Runtime>, listener: UnixListener, lock: File) {
             }
         }
     }
+    schedules.abort();
     runtime.home.remove_socket();
     drop((listener, closing));
     runtime.engine.shut_down(LAST_WRITES).await;

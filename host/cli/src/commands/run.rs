@@ -84,7 +84,9 @@ impl Plan {
         let node = target.node(self.node.as_deref())?;
         let input = if target.main.description.command { self.arguments() } else { self.input(node) };
         let start = Start::new(target.pins(), &node.name, input.map_err(Error::Usage)?);
-        Ok(Some(Start { permissions, timeout, labels, ..start }))
+        let text_only = |path: std::io::Result<PathBuf>| path.ok().filter(|path| path.to_str().is_some());
+        let (source, directory) = (text_only(self.target.canonicalize()), text_only(std::env::current_dir()));
+        Ok(Some(Start { permissions, source, directory, timeout, labels, ..start }))
     }
 
     fn arguments(&self) -> Result<Json, Failure> {
@@ -129,7 +131,7 @@ pub fn timeout(text: Option<&str>) -> Result<Option<Duration>> {
     text.map(parse_duration).transpose().map_err(|failure| Error::Usage(failure.context("`--timeout`")))
 }
 
-fn label(text: &str) -> Result<(String, String)> {
+pub fn label(text: &str) -> Result<(String, String)> {
     match text.split_once('=') {
         Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().into(), value.trim().into())),
         _ => Err(Error::Usage(Failure::invalid(format!("`{text}` is not a label")).hint("write it like `team=ops`"))),

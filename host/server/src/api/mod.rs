@@ -62,6 +62,18 @@ pub(crate) async fn dispatch(name: &str, body: Frame, runtime: &Arc<Runtime>, us
         follow::StartAndFollow,
         follow::Follow,
         input::FeedInput,
+        crate::config::ShowConfig,
+        crate::schedule::AddSchedule,
+        crate::schedule::ListSchedules,
+        crate::schedule::PauseSchedule,
+        crate::schedule::RemoveSchedule,
+        crate::views::List,
+        crate::views::Show,
+        crate::views::Events,
+        crate::views::Logs,
+        crate::views::Why,
+        crate::views::Graph,
+        crate::views::ListPending,
     ];
     if let Err(failure) = answered {
         // A failure is plain text, so it can always be queued.

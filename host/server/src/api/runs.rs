@@ -2,15 +2,11 @@
 //!
 //! Invariant: the client chooses the run's id, so a start that is sent twice gives one run.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use plane_effects::Supplies;
 use plane_engine::{NewRun, Outcome, Started, Until};
-use plane_graph::{
-    Failure, Json, RunId,
-    event::{Pin, Settings},
-    limits::Limits,
-};
+use plane_graph::{Failure, Json, RunId, event::Pin};
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Request};
@@ -28,6 +24,10 @@ pub struct Start {
     pub input: Json,
     /// With their paths resolved.
     pub permissions: Permissions,
+    /// The real path that the first plugin was named by, which standing grants may be tied to.
+    pub source: Option<PathBuf>,
+    /// Where a guest's relative paths start, for standing grants.
+    pub directory: Option<PathBuf>,
     pub supplies: Supplies,
     pub timeout: Option<Duration>,
     pub key: Option<String>,
@@ -43,6 +43,8 @@ impl Start {
             node: node.into(),
             input,
             permissions: Permissions::default(),
+            source: None,
+            directory: None,
             supplies: Supplies::default(),
             timeout: None,
             key: None,
@@ -57,13 +59,12 @@ impl Start {
 
 impl Runtime {
     pub async fn start(&self, start: Start, by: &str) -> Result<Started, Failure> {
-        self.engine.start(self.prepare(start, by)?).await
+        self.engine.start(self.prepare(start, by).await?).await
     }
 
-    fn prepare(&self, start: Start, by: &str) -> Result<NewRun, Failure> {
-        let run = start.run_id();
-        let Start { id, plugins, node, input, permissions, supplies, timeout, key, labels } = start;
-        let settings = Settings { grants: permissions.grants, limits: Limits::default().with(&permissions.limits)? };
+    async fn prepare(&self, start: Start, by: &str) -> Result<NewRun, Failure> {
+        let (run, settings) = (start.run_id(), self.settings_for(&start).await?);
+        let Start { id, plugins, node, input, supplies, timeout, key, labels, .. } = start;
         self.outside.supply(run, supplies);
         Ok(NewRun { plugins, node, input, settings, timeout, key, id: Some(id), labels, by: by.into() })
     }
@@ -94,7 +95,7 @@ impl Request for StartAndAwait {
     type Reply = (Started, Outcome);
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Self::Reply, Failure> {
-        let new = runtime.prepare(self.start, caller.user)?;
+        let new = runtime.prepare(self.start, caller.user).await?;
         tokio::select! {
             biased;
             ended = runtime.engine.run(new, self.until) => ended,

@@ -18,7 +18,7 @@ pub struct Vitals {
     pub home: PathBuf,
     pub tenure: Tenure,
     pub started: Time,
-    /// No run is at work or has a timer.
+    /// No run is at work or has a timer, and no schedule will start one.
     pub idle: bool,
 }
 
@@ -35,7 +35,7 @@ impl Request for Status {
             home: runtime.home.path().into(),
             tenure: runtime.tenure,
             started: runtime.started,
-            idle: runtime.engine.is_idle(),
+            idle: runtime.is_idle().await,
         })
     }
 }

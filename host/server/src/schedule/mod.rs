@@ -1,0 +1,146 @@
+//! Starts runs at the times that cron lines name.
+//!
+//! Invariant: a run's key is its schedule's name and the time at which it was due, and the schedule
+//! moves on only once that run is on disk. So a crash at any point neither loses a start nor
+//! doubles it. Checked by `a_schedule_survives_crashes_without_a_double_start`.
+
+mod calendar;
+mod requests;
+mod timetable;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use plane_engine::{Clock, SystemClock};
+use plane_graph::{Failure, RunId, Time, fold::RunStatus};
+use plane_store::{Document, RunQuery, Store};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, Notify};
+
+pub use self::{
+    calendar::Calendar,
+    requests::{AddSchedule, ListSchedules, PauseSchedule, RemoveSchedule, ScheduleRow},
+    timetable::{Missed, Overlap, Timetable, Turn},
+};
+use crate::{Runtime, api::Start};
+
+const KIND: &str = "schedule";
+/// Each run has this label, with its schedule's name.
+const LABEL: &str = "schedule";
+const TRY_AGAIN_AFTER: Duration = Duration::from_secs(5);
+/// Tokio's clock stands still while a laptop sleeps, and ignores a corrected wall clock.
+const LONGEST_NAP: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Schedule {
+    timetable: Timetable,
+    /// It has no supplies, so it holds no secret.
+    start: Start,
+    by: String,
+    paused: bool,
+    /// Every time up to this one has been dealt with.
+    handled: Time,
+    last: Option<(Time, Turn)>,
+}
+
+struct Entry {
+    /// A failure if the stored one is damaged. It can still be replaced or removed.
+    schedule: Result<Schedule, Failure>,
+    /// When it next needs a look.
+    wake: Option<Time>,
+    /// Why the run that is due has not started.
+    trouble: Option<Failure>,
+}
+
+impl Entry {
+    fn new(schedule: Result<Schedule, Failure>) -> Self {
+        let wake = schedule.as_ref().is_ok_and(|schedule| !schedule.paused).then(Time::default);
+        Self { schedule, wake, trouble: None }
+    }
+}
+
+pub(crate) struct Schedules {
+    /// Held while one is started or stored, so a schedule that has been removed starts nothing.
+    entries: Mutex<BTreeMap<String, Entry>>,
+    changed: Notify,
+}
+
+impl Schedules {
+    pub async fn load(store: &dyn Store) -> Result<Self, Failure> {
+        let entry = |Document { name, body, .. }| {
+            let damaged =
+                |error| Failure::error(format!("it is damaged: {error}")).hint("add it again with `--replace`");
+            (name, Entry::new(serde_json::from_slice(&body).map_err(damaged)))
+        };
+        let entries = store.documents(KIND).await?.into_iter().map(entry).collect();
+        Ok(Self { entries: Mutex::new(entries), changed: Notify::new() })
+    }
+
+    /// Whether any will start a run.
+    pub async fn are_active(&self) -> bool {
+        self.entries.lock().await.values().any(|entry| entry.wake.is_some())
+    }
+}
+
+impl Schedule {
+    async fn save(&self, name: &str, store: &dyn Store) -> Result<(), Failure> {
+        let body = serde_json::to_vec(self).map_err(|error| Failure::invalid(error.to_string()))?.into();
+        let plugins = self.start.plugins.iter().map(|pin| pin.digest).collect();
+        Ok(store.put_document(Document { kind: KIND.into(), name: name.into(), body, plugins }).await?)
+    }
+
+    /// Deals with the time that is due, if one is, and gives the next.
+    async fn advance(&mut self, name: &str, runtime: &Runtime, now: Time) -> Result<Option<Time>, Failure> {
+        let (calendar, store) = (self.timetable.calendar()?, runtime.engine.store());
+        if let Some(due) = Timetable::due(&calendar, self.handled, now) {
+            let key = format!("schedule/{name}/{}", calendar.show(due));
+            let labels = BTreeMap::from([(LABEL.to_owned(), name.to_owned())]);
+            let statuses = vec![RunStatus::Running, RunStatus::Waiting];
+            let query = RunQuery { labels: labels.clone(), statuses, only_top_level: true, ..RunQuery::default() };
+            let unended = Vec::from_iter(store.runs(&query).await?.iter().map(|row| row.id));
+            let turn = self.timetable.turn(due, now, RunId::for_key(&key), &unended);
+            if let Turn::Started(_) = turn {
+                let mut start = Start { key: Some(key), ..self.start.clone() };
+                start.labels.extend(labels);
+                runtime.start(start, &format!("{} (schedule {name})", self.by)).await?;
+            }
+            let moved_on = Self { handled: due, last: Some((due, turn)), ..self.clone() };
+            moved_on.save(name, &**store).await?;
+            *self = moved_on;
+        }
+        Ok(calendar.next_after(self.handled))
+    }
+}
+
+impl Runtime {
+    /// Starts runs as they come due, for as long as it is polled.
+    pub(crate) async fn keep_schedules(self: Arc<Self>) {
+        loop {
+            let changed = self.schedules.changed.notified();
+            match self.attend_to_schedules().await {
+                Some(wake) => _ = tokio::time::timeout(wake.since(SystemClock.now()).min(LONGEST_NAP), changed).await,
+                None => changed.await,
+            }
+        }
+    }
+
+    /// Gives the time at which one next needs a look.
+    async fn attend_to_schedules(&self) -> Option<Time> {
+        let mut entries = self.schedules.entries.lock().await;
+        for (name, Entry { schedule, wake, trouble }) in entries.iter_mut() {
+            let now = SystemClock.now();
+            let Some(schedule) = schedule.as_mut().ok().filter(|_| wake.is_some_and(|wake| wake <= now)) else {
+                continue;
+            };
+            match schedule.advance(name, self, now).await {
+                Ok(next) => (*wake, *trouble) = (next, None),
+                Err(failure) => {
+                    if trouble.as_ref() != Some(&failure) {
+                        self.complain(format_args!("the schedule `{name}` cannot start its run: {failure}"));
+                    }
+                    (*wake, *trouble) = (Some(now.after(TRY_AGAIN_AFTER)), Some(failure));
+                }
+            }
+        }
+        entries.values().filter_map(|entry| entry.wake).min()
+    }
+}
