@@ -134,7 +134,7 @@ impl Engine {
         }
         let attend = async |run| {
             // Runs that could only queue for a sandbox stay on disk until there is room.
-            drop(self.0.pool.slot(None).await);
+            drop(self.0.pool.slot(&Default::default()).await);
             self.attend(run).await;
         };
         futures::stream::iter(frontier.due).for_each_concurrent(LOADS_AT_ONCE, |run| attend(run)).await;

@@ -3,10 +3,13 @@
 //! Invariant: a waiting node can always be evicted, so no depth or width deadlocks the pool. It is
 //! first left waiting for many times what replaying it would cost, so replay stays a small share of
 //! its time and a long parent never goes quadratic. Checked by `a_long_parent_stays_linear`.
+//!
+//! Only a sandbox with a *seat* may wait, and there are fewer seats than slots, so waiting parents
+//! always leave room for children. A node is replayed only once it has a seat, so not in vain.
 
 use std::{
     sync::{
-        Arc, Weak,
+        Arc, OnceLock, Weak,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -53,9 +56,14 @@ pub(crate) struct Signal {
     pub changed: Notify,
     pub kill: Notify,
     evict: AtomicBool,
+    seat: OnceLock<OwnedSemaphorePermit>,
 }
 
 impl Signal {
+    pub fn for_slot(slot: &mut Slot) -> Self {
+        Self { seat: slot.seat.take().map(OnceLock::from).unwrap_or_default(), ..Self::default() }
+    }
+
     pub fn take_eviction(&self) -> bool {
         self.evict.swap(false, Ordering::Relaxed)
     }
@@ -65,11 +73,26 @@ impl Signal {
 pub(crate) struct Slot {
     _sandbox: OwnedSemaphorePermit,
     _place: Option<OwnedSemaphorePermit>,
+    seat: Option<OwnedSemaphorePermit>,
+}
+
+/// What a node needs, beside a slot, before it can run.
+#[derive(Clone, Default)]
+pub(crate) struct Needs {
+    pub gate: Option<Arc<Gate>>,
+    pub seat: bool,
+}
+
+impl PartialEq for Needs {
+    fn eq(&self, other: &Self) -> bool {
+        self.seat == other.seat && self.gate.as_ref().map(Arc::as_ptr) == other.gate.as_ref().map(Arc::as_ptr)
+    }
 }
 
 pub(crate) struct Pool {
     size: usize,
     slots: Arc<Semaphore>,
+    seats: Arc<Semaphore>,
     gates: Mutex<Vec<Arc<Gate>>>,
     warm: Mutex<WarmSet>,
     sweep: Arc<Notify>,
@@ -108,6 +131,7 @@ impl Pool {
         let pool = Arc::new(Self {
             size,
             slots: Arc::new(Semaphore::new(size)),
+            seats: Arc::new(Semaphore::new((size * 3 / 4).max(1))),
             gates: Mutex::default(),
             warm: Mutex::default(),
             sweep: Arc::default(),
@@ -134,25 +158,42 @@ impl Pool {
         gates.iter().find(|gate| fits(&gate.throttle.plugin, plugin) && fits(&gate.throttle.node, node)).cloned()
     }
 
-    pub fn try_slot(&self) -> Option<Slot> {
-        Some(Slot { _sandbox: self.slots.clone().try_acquire_owned().ok()?, _place: None })
+    pub fn try_slot(&self, needs: &Needs) -> Option<Slot> {
+        let seat = match needs {
+            Needs { gate: Some(_), .. } => return None,
+            Needs { seat: true, .. } => Some(self.seats.clone().try_acquire_owned().ok()?),
+            Needs { seat: false, .. } => None,
+        };
+        Some(Slot { _sandbox: self.slots.clone().try_acquire_owned().ok()?, _place: None, seat })
     }
 
-    /// Waits in line for a slot, evicting waiting nodes if they are what fills the pool.
-    pub async fn slot(&self, gate: Option<&Gate>) -> Slot {
-        let Some(gate) = gate else { return Slot { _sandbox: self.sandbox().await, _place: None } };
-        let place = acquire(&gate.places).await;
-        let mut last_start = gate.last_start.lock().await;
-        if let (Some(last), Some(interval)) = (*last_start, gate.throttle.interval) {
-            sleep_until(last + interval).await;
+    /// Whether the node may keep its sandbox while it waits.
+    pub fn try_seat(&self, signal: &Signal) -> bool {
+        signal.seat.get().is_some()
+            || self.seats.clone().try_acquire_owned().is_ok_and(|it| signal.seat.set(it).is_ok())
+    }
+
+    /// Waits in line for a slot.
+    pub async fn slot(&self, needs: &Needs) -> Slot {
+        let (mut place, mut last_start) = (None, None);
+        if let Some(gate) = &needs.gate {
+            place = Some(acquire(&gate.places).await);
+            let last = last_start.insert(gate.last_start.lock().await);
+            if let (Some(last), Some(interval)) = (**last, gate.throttle.interval) {
+                sleep_until(last + interval).await;
+            }
         }
-        let sandbox = self.sandbox().await;
-        *last_start = Some(Instant::now());
-        Slot { _sandbox: sandbox, _place: Some(place) }
+        let seat = if needs.seat { Some(self.acquire_evicting(&self.seats).await) } else { None };
+        let sandbox = self.acquire_evicting(&self.slots).await;
+        if let Some(mut last_start) = last_start {
+            *last_start = Some(Instant::now());
+        }
+        Slot { _sandbox: sandbox, _place: place, seat }
     }
 
-    async fn sandbox(&self) -> OwnedSemaphorePermit {
-        let mut permit = std::pin::pin!(acquire(&self.slots));
+    /// Evicts waiting nodes if they are what fills the pool.
+    async fn acquire_evicting(&self, room: &Arc<Semaphore>) -> OwnedSemaphorePermit {
+        let mut permit = std::pin::pin!(acquire(room));
         loop {
             let crowded = self.warm.lock().waiters.len() * 2 >= self.size;
             tokio::select! {

@@ -71,7 +71,7 @@ impl Engine {
 }
 
 async fn replay_group(run: Arc<Run>, nodes: Vec<NodeId>) -> Result<Vec<Difference>, Failure> {
-    let _slot = run.engine.0.pool.slot(None).await;
+    let _slot = run.engine.0.pool.slot(&Default::default()).await;
     let mut differences = Vec::new();
     for node in nodes {
         if let Some(what) = replay_node(&run, node).await? {

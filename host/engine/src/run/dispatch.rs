@@ -8,7 +8,7 @@ use plane_graph::NodeId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Guard, Run};
-use crate::pool::{Gate, Signal, Slot};
+use crate::pool::{Needs, Signal, Slot};
 
 #[derive(Default)]
 pub(super) struct Schedule {
@@ -17,7 +17,7 @@ pub(super) struct Schedule {
     parked: usize,
     /// A line may still hold nodes that are no longer in here.
     queued: FxHashSet<NodeId>,
-    /// A line for each throttle. Each has a task that serves it until it is empty.
+    /// A line for each kind of need. Each has a task that serves it until it is empty.
     lines: Vec<Line>,
 }
 
@@ -27,7 +27,7 @@ struct Task {
 }
 
 struct Line {
-    gate: Option<Arc<Gate>>,
+    needs: Needs,
     nodes: VecDeque<NodeId>,
 }
 
@@ -68,8 +68,8 @@ impl Schedule {
         self.queued.remove(&node);
     }
 
-    fn line(&self, gate: Option<&Arc<Gate>>) -> Option<usize> {
-        self.lines.iter().position(|line| line.gate.as_ref().map(Arc::as_ptr) == gate.map(Arc::as_ptr))
+    fn line(&self, needs: &Needs) -> Option<usize> {
+        self.lines.iter().position(|line| line.needs == *needs)
     }
 }
 
@@ -92,36 +92,34 @@ impl Guard<'_> {
             return;
         }
         let (pool, node) = (&self.run.engine.0.pool, self.state.node(id));
-        let (gate, has_begun) = (pool.gate(&self.state.plugin(id).name, &node.name), node.began_at.is_some());
-        let line = self.schedule.line(gate.as_ref());
-        if let Some(slot) = (line.is_none() && gate.is_none()).then(|| pool.try_slot()).flatten() {
+        let needs = Needs { gate: pool.gate(&self.state.plugin(id).name, &node.name), seat: !node.record.is_empty() };
+        let line = self.schedule.line(&needs);
+        if let Some(slot) = line.is_none().then(|| pool.try_slot(&needs)).flatten() {
             return self.start_task(id, slot);
         }
         let line = line.unwrap_or_else(|| {
-            tokio::spawn(self.run.clone().serve_line(gate.clone()));
-            self.schedule.lines.push(Line { gate, nodes: VecDeque::new() });
+            tokio::spawn(self.run.clone().serve_line(needs.clone()));
+            self.schedule.lines.push(Line { needs, nodes: VecDeque::new() });
             self.schedule.lines.len() - 1
         });
         self.schedule.queued.insert(id);
-        // Finishing what has begun comes before beginning more.
-        let nodes = &mut self.schedule.lines[line].nodes;
-        if has_begun { nodes.push_front(id) } else { nodes.push_back(id) }
+        self.schedule.lines[line].nodes.push_back(id);
     }
 
-    fn start_task(&mut self, node: NodeId, slot: Slot) {
-        let signal = Arc::<Signal>::default();
+    fn start_task(&mut self, node: NodeId, mut slot: Slot) {
+        let signal = Arc::new(Signal::for_slot(&mut slot));
         self.schedule.tasks.insert(node, Task { signal: signal.clone(), parked: false });
         tokio::spawn(self.run.clone().drive(node, slot, signal));
     }
 }
 
 impl Run {
-    async fn serve_line(self: Arc<Self>, gate: Option<Arc<Gate>>) {
+    async fn serve_line(self: Arc<Self>, needs: Needs) {
         loop {
-            let slot = self.engine.0.pool.slot(gate.as_deref()).await;
+            let slot = self.engine.0.pool.slot(&needs).await;
             let mut run = self.lock();
             let schedule = &mut run.schedule;
-            let Some(line) = schedule.line(gate.as_ref()) else { return };
+            let Some(line) = schedule.line(&needs) else { return };
             let nodes = &mut schedule.lines[line].nodes;
             let next = std::iter::from_fn(|| nodes.pop_front()).find(|node| schedule.queued.remove(node));
             let is_last = nodes.is_empty();

@@ -58,6 +58,8 @@ fn live_from(state: &RunState, node: NodeId) -> Seq {
     let last = &record[index];
     match last.verdict {
         Some(Verdict::NotApplied) => last.call,
+        // A notification that was handed back after its sender had been cancelled.
+        None if state.heard.get(&last.call).is_some_and(|&(_, received)| !received) => last.call,
         // The rest of a response cannot be fetched again without its request.
         Some(Verdict::Applied) if last.is_write() => {
             let following = record[index + 1..].iter().take_while(|it| it.kind != EntryKind::Called(CallKind::Effect));

@@ -160,7 +160,7 @@ impl Caller {
                 }
                 if is_in_flight {
                     run.touch(self.node);
-                } else if signal.take_eviction() || self.sleeps_long(&run) {
+                } else if signal.take_eviction() || self.sleeps_long(&run) || !run.run.engine.0.pool.try_seat(&signal) {
                     return Err(Stop::Evicted);
                 } else {
                     run.park(self.node);

@@ -1,1 +1,9 @@
+//! The engine, on closures for guests, a fake world and a simulated clock.
 
+mod cancelling;
+mod growth;
+mod recovery;
+mod retries;
+mod rig;
+mod simulation;
+mod waiting;
