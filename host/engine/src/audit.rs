@@ -12,7 +12,7 @@ use plane_graph::{
     event::{Event, Kind, Payload},
     fold::RunState,
 };
-use plane_store::{Indexed, Store, StoreError, Wake};
+use plane_store::{Indexed, Records, Store, StoreError, Wake};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +25,7 @@ const REINDEXED_AT_ONCE: usize = 64;
 
 /// Reads a log from its start, checking each event against the chain and folding it.
 pub struct Walk {
-    store: Arc<dyn Store>,
+    store: Arc<dyn Records>,
     run: RunId,
     pub state: RunState,
     /// The end of the last batch that has been checked.
@@ -55,7 +55,7 @@ impl Stop {
 }
 
 impl Walk {
-    pub fn new(store: Arc<dyn Store>, run: RunId) -> Self {
+    pub fn new(store: Arc<dyn Records>, run: RunId) -> Self {
         let (state, head, batches, events) = Default::default();
         Self { store, run, state, head, batches, events }
     }

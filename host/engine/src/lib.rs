@@ -13,6 +13,7 @@ mod frontier;
 mod history;
 mod log;
 mod operate;
+mod outline;
 mod plugins;
 mod pool;
 mod replay;
@@ -32,6 +33,7 @@ pub use feed::{Follower, Outcome, Until, Update};
 pub use history::History;
 pub use log::Log;
 pub use operate::{Cancelled, Delivery, PendingId, Resolution, Resume, Retry};
+pub use outline::Outline;
 use parking_lot::Mutex;
 use plane_graph::{
     RunId,

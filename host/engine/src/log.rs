@@ -12,7 +12,7 @@ use plane_graph::{
     event::{Event, Payload},
     value::decode,
 };
-use plane_store::{Store, StoreError};
+use plane_store::{Records, StoreError};
 use serde::de::DeserializeOwned;
 
 /// How much of what is on disk stays in the tail. Most results are read right after they are made.
@@ -22,7 +22,7 @@ const CACHED_BATCHES: usize = 8;
 const PAGE_BYTES: usize = 128 << 10;
 
 pub struct Log {
-    store: Arc<dyn Store>,
+    store: Arc<dyn Records>,
     run: RunId,
     tail: Mutex<Tail>,
     /// The most recently used comes last.
@@ -47,12 +47,16 @@ pub(crate) fn damaged(run: RunId, why: impl std::fmt::Display) -> Failure {
 }
 
 impl Log {
-    pub fn new(store: Arc<dyn Store>, run: RunId) -> Self {
+    pub fn new(store: Arc<dyn Records>, run: RunId) -> Self {
         Self { store, run, tail: Mutex::default(), batches: Mutex::default() }
     }
 
     pub fn run(&self) -> RunId {
         self.run
+    }
+
+    pub fn records(&self) -> &Arc<dyn Records> {
+        &self.store
     }
 
     pub fn walk(&self) -> crate::Walk {
@@ -81,6 +85,18 @@ impl Log {
     pub async fn value_of<T: DeserializeOwned>(&self, event: &Event) -> Result<T, Failure> {
         let bytes = self.bytes_of(event).await?;
         decode(&bytes).map_err(|error| damaged(self.run, format_args!("event {} is unreadable: {error}", event.seq)))
+    }
+
+    /// The value of the event at `seq`, unless it has none or that has been erased.
+    pub async fn kept<T: DeserializeOwned>(&self, seq: Seq) -> Result<Option<T>, Failure> {
+        self.kept_of(&*self.event(seq).await?).await
+    }
+
+    pub async fn kept_of<T: DeserializeOwned>(&self, event: &Event) -> Result<Option<T>, Failure> {
+        match event.value {
+            Payload::None | Payload::Erased { .. } => Ok(None),
+            Payload::Bytes(_) | Payload::Chunked { .. } => self.value_of(event).await.map(Some),
+        }
     }
 
     /// An event's value, still encoded. It is empty if there is none.

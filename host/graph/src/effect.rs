@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Blob,
-    file::{FileCall, FileReply},
+    file::{FileCall, FileKind, FileReply, Opened, Stat},
     http::{HttpCall, HttpReply},
 };
 
@@ -85,7 +85,12 @@ impl Effect {
     pub fn assumed_reply(&self, result: Option<Blob>) -> Option<EffectReply> {
         match self {
             Self::Http(_) => Some(EffectReply::Http(HttpReply::assumed(result))),
-            Self::File(_) | Self::Stdin | Self::Config => None,
+            Self::File(FileCall::Open { .. }) => {
+                let opened = Opened { stat: Stat::blank(FileKind::File, 0), asks: false, postponed: None };
+                Some(EffectReply::File(FileReply::Opened(opened)))
+            }
+            Self::File(_) => Some(EffectReply::File(FileReply::Done)),
+            Self::Stdin | Self::Config => None,
         }
     }
 }

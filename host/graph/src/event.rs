@@ -142,6 +142,12 @@ pub enum Kind {
     Ended(Ending),
     /// The run is hidden from lists.
     Cleared,
+    /// The values of these earlier events, which are in order, are removed. Value, if any: why, a `String`.
+    Erased(Box<[Seq]>),
+    /// The log so far comes from a backup, and the run may have done more. Each write waits for a person.
+    Restored,
+    /// A person says that the restored run has done nothing more that its log lacks.
+    Released,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -152,6 +158,8 @@ pub struct Launch {
     pub parent: Option<Link>,
     /// For a child run: its furthest ancestor, and how many runs up that is.
     pub top: Option<(RunId, u32)>,
+    /// It starts as if [`Kind::Restored`], since its parent was.
+    pub restored: bool,
 }
 
 /// A call in another run.

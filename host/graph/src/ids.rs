@@ -120,6 +120,10 @@ byte_id!(
     /// A BLAKE3 hash.
     Digest, 32, HEXLOWER_PERMISSIVE, "a digest"
 );
+byte_id!(
+    /// The public half of a [`crate::key::Key`].
+    PublicKey, 32, HEXLOWER_PERMISSIVE, "a public key of 64 hexadecimal digits"
+);
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {

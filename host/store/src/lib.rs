@@ -4,10 +4,12 @@
 //! kinds: batches, chunks and letters are bytes, and what it is told of a run beside them is an
 //! index that the engine can rebuild.
 
+mod archive;
 mod sqlite;
 
 use std::collections::BTreeMap;
 
+pub use archive::{Archive, Change, Changes};
 use async_trait::async_trait;
 use bytes::Bytes;
 use plane_graph::{
@@ -19,14 +21,9 @@ use plane_graph::{
 use serde::{Deserialize, Serialize};
 pub use sqlite::Sqlite;
 
+/// Logs, their values and their plugins, for reading.
 #[async_trait]
-pub trait Store: Send + Sync {
-    /// Takes ownership of a run, which may have no events yet. Earlier owners can commit no more.
-    async fn claim(&self, run: RunId) -> Result<Claim, StoreError>;
-
-    /// Applies all of `commit` or none of it. Commits that wait at the same time share one sync.
-    async fn commit(&self, commit: Commit) -> Result<(), StoreError>;
-
+pub trait Records: Send + Sync {
     /// Batches in order, from the one that holds `from`, until they have about `bytes` bytes. There
     /// is at least one, unless the log ends before `from`.
     async fn batches(&self, run: RunId, from: Seq, bytes: usize) -> Result<Vec<Batch>, StoreError>;
@@ -61,6 +58,27 @@ pub trait Store: Send + Sync {
         Ok(level)
     }
 
+    async fn plugin(&self, digest: Digest) -> Result<Option<Bytes>, StoreError>;
+
+    /// Whether they come from elsewhere, so that their grants and limits carry no authority here.
+    fn are_foreign(&self) -> bool {
+        false
+    }
+}
+
+#[async_trait]
+pub trait Store: Records {
+    /// None for a store that can only run runs, as in a simulation.
+    fn archive(&self) -> Option<&dyn Archive> {
+        None
+    }
+
+    /// Takes ownership of a run, which may have no events yet. Earlier owners can commit no more.
+    async fn claim(&self, run: RunId) -> Result<Claim, StoreError>;
+
+    /// Applies all of `commit` or none of it. Commits that wait at the same time share one sync.
+    async fn commit(&self, commit: Commit) -> Result<(), StoreError>;
+
     /// The letters to a run that no commit has consumed, oldest first.
     async fn inbox(&self, run: RunId) -> Result<Vec<Letter>, StoreError>;
 
@@ -76,8 +94,6 @@ pub trait Store: Send + Sync {
 
     /// Keeps a plugin for a run or a document that is about to name it. Quick if it is there already.
     async fn put_plugin(&self, digest: Digest, wasm: Bytes) -> Result<(), StoreError>;
-
-    async fn plugin(&self, digest: Digest) -> Result<Option<Bytes>, StoreError>;
 
     /// Adds a document, or replaces the one of the same kind and name.
     async fn put_document(&self, document: Document) -> Result<(), StoreError>;
@@ -184,11 +200,19 @@ pub struct RunQuery {
     /// Bounds on the start.
     pub since: Option<Time>,
     pub until: Option<Time>,
+    pub terms: Vec<TermQuery>,
     pub only_pending: bool,
     /// Leaves out child runs.
     pub only_top_level: bool,
     pub include_cleared: bool,
     pub limit: Option<u64>,
+}
+
+/// Holds for a run that has a search term with this start and this text in it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TermQuery {
+    pub starts: String,
+    pub contains: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ use plane_graph::{
     chain::{self, Head},
     event::Event,
     fold::Summary,
+    outline,
 };
 use plane_store::{Claim, Commit, Fence, StoreError, Wake};
 
@@ -19,6 +20,7 @@ use crate::{
     clock::sleep_until,
     feed::{Pulse, Standing},
     frontier::{Busy, TRY_AGAIN_AFTER},
+    outline::LARGE_LOG,
 };
 
 /// Events that nobody waits for are committed when there are this many, or after this long.
@@ -219,6 +221,9 @@ impl Run {
         }
         if let Wake::At(time) = saved_wake {
             self.engine.wake_by(time);
+        }
+        if head.len >= LARGE_LOG && self.lock().state.len == head.len {
+            self.engine.save_outline(self.id, head.len, |part| outline::part(&self.lock().state, part)).await;
         }
         self.durability.send_modify(|durability| durability.lost = true);
     }

@@ -140,6 +140,10 @@ fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
+pub(super) fn expanded_size(bytes: &[u8]) -> Option<u64> {
+    Unread(bytes.get(1..)?).number().ok()
+}
+
 /// Gives a batch's text, expanded, and its noise.
 pub(super) fn unpack(bytes: &[u8]) -> Read<(Bytes, &[u8])> {
     let mut rest = Unread(bytes);

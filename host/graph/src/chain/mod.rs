@@ -9,6 +9,7 @@ mod tree;
 
 use bytes::Bytes;
 use rand::RngExt;
+use serde::{Deserialize, Serialize};
 pub use tree::Tree;
 
 use self::{
@@ -25,7 +26,7 @@ use crate::{
 const SMALLEST_CHUNKED: usize = 4 << 10;
 
 /// The end of a log: how many events it has, and the hash that covers them all.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {
     pub len: Seq,
     pub hash: Digest,
@@ -38,6 +39,13 @@ pub struct Batch {
     /// The log's head after the last of them.
     pub head: Head,
     pub bytes: Bytes,
+}
+
+impl Batch {
+    /// How many bytes opening it takes, going by what it says of itself.
+    pub fn expanded_size(&self) -> u64 {
+        layout::expanded_size(&self.bytes).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -105,11 +113,11 @@ pub fn verify(head: Head, batch: &Batch) -> Result<Vec<(Event, Digest)>, Damage>
     Ok(events)
 }
 
-/// The same batch, with the same hashes, without the values of the events `erased`.
+/// The same batch, with the same hashes, without the values of the events `erased`, which are in order.
 pub fn erase(batch: &Batch, erased: &[Seq]) -> Result<Batch, Damage> {
     let mut writer = Writer::default();
     each_row(batch, |seq, mut row, check, _| {
-        if let Some((len, digest)) = row.value.trace().filter(|_| erased.contains(&seq)) {
+        if let Some((len, digest)) = row.value.trace().filter(|_| erased.binary_search(&seq).is_ok()) {
             row.value = Value::Erased { len, digest };
         }
         writer.push(&row, check);

@@ -48,10 +48,13 @@ impl RunState {
             Kind::Started(launch) => {
                 require(launch.rules <= RULES, "a newer plane recorded it")?;
                 self.launch = (**launch).clone();
-                self.started_at = event.time;
+                (self.started_at, self.restored) = (event.time, launch.restored);
                 self.open_account(None, Limits::NONE);
             }
-            Kind::Configured { deadline } => (self.settings, self.deadline) = (event.seq, *deadline),
+            Kind::Configured { deadline } => {
+                (self.settings, self.deadline) = (event.seq, *deadline);
+                self.configurations.push(event.seq);
+            }
             Kind::Pinned(pin) => {
                 require(self.plugins.len() < u16::MAX.into(), "the run has too many plugins")?;
                 self.plugins.push((**pin).clone());
@@ -85,6 +88,7 @@ impl RunState {
             Kind::Decided { call, decision } => {
                 let pending = self.pending.remove(call).ok_or("nothing was asked")?;
                 self.decided.insert(*call, (*decision, event.seq));
+                self.decisions.push((*call, event.seq));
                 self.unblock(self.holder(pending.node), &Block::Person(*call));
             }
             Kind::Heard { call, ok } => {
@@ -114,6 +118,9 @@ impl RunState {
             }
             Kind::Ended(ending) => self.ended(self.living(event.node)?, event, *ending)?,
             Kind::Cleared => self.cleared = true,
+            Kind::Erased(events) => self.erased += events.len() as u64,
+            Kind::Restored => self.restored = true,
+            Kind::Released => self.restored = false,
         }
         Ok(())
     }

@@ -43,13 +43,21 @@ pub struct RunState {
     pub accounts: Vec<Account>,
     /// The `Answered` events that are refusals.
     pub refusals: Vec<Seq>,
+    /// Every `Configured` event.
+    pub configurations: Vec<Seq>,
+    /// Every call that has been decided, with its `Decided` event.
+    pub decisions: Vec<(Seq, Seq)>,
     pub cleared: bool,
+    /// How many values have been erased.
+    pub erased: u64,
+    /// It comes from a backup, and nobody has released it.
+    pub restored: bool,
     /// Nodes that have not ended, and those of them that wait.
     live_nodes: u32,
     blocked_nodes: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Pending {
     /// The `Asked` event. It names this item, so that no answer can reach a later question.
     pub asked: Seq,

@@ -26,21 +26,25 @@ pub struct NetGrant {
     pub at: Vec<IpNet>,
     /// Hosts whose cookies and OAuth tokens may be sent here.
     pub tokens_from: Vec<Scope>,
+    /// Requests carry the run's trace context.
+    pub trace: bool,
 }
 
 impl NetGrant {
     /// Reads the value of `--allow-net` or, with `ask`, of `--ask-net`.
     pub fn parse(text: &str, ask: bool) -> Result<Self, Failure> {
         let (scope, options) = options(text);
-        let mut grant = Self { scope: Scope::parse(scope)?, ask, declared: None, at: vec![], tokens_from: vec![] };
+        let mut grant =
+            Self { scope: Scope::parse(scope)?, ask, declared: None, at: vec![], tokens_from: vec![], trace: false };
         for (name, value) in options {
             match (name.as_str(), value) {
                 ("ask", None) => grant.ask = true,
+                ("trace", None) => grant.trace = true,
                 ("at", Some(addresses)) => grant.at.push(parse_addresses(addresses)?),
                 ("tokens-from", Some(host)) => grant.tokens_from.push(Scope::parse(host)?),
                 _ if Declaration::add(&mut grant.declared, &name, value)? => {}
                 _ => {
-                    let known = Declaration::WORDS.into_iter().chain(["ask", "at=ADDRESS", "tokens-from=HOST"]);
+                    let known = Declaration::WORDS.into_iter().chain(["ask", "trace", "at=ADDRESS", "tokens-from=HOST"]);
                     return Err(unknown_option(&name, known));
                 }
             }
@@ -63,6 +67,7 @@ fn parse_addresses(text: &str) -> Result<IpNet, Failure> {
 impl fmt::Display for NetGrant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.scope, if self.ask { "; ask" } else { "" })?;
+        f.write_str(if self.trace { "; trace" } else { "" })?;
         self.declared.iter().try_for_each(|declared| write!(f, "; {declared}"))?;
         self.at.iter().try_for_each(|addresses| write!(f, "; at={addresses}"))?;
         self.tokens_from.iter().try_for_each(|host| write!(f, "; tokens-from={host}"))

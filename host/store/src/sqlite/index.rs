@@ -15,7 +15,7 @@ use rusqlite::{
 };
 
 use super::logs::{self, Log};
-use crate::{Frontier, Indexed, RunQuery, RunRow, StoreError, Wake};
+use crate::{Frontier, Indexed, RunQuery, RunRow, StoreError, TermQuery, Wake};
 
 pub fn get(db: &Connection, run: i64) -> Result<Option<Indexed>, StoreError> {
     let mut select = db.prepare_cached("SELECT len, hash, summary, wake FROM runs WHERE run = ?")?;
@@ -111,6 +111,12 @@ pub fn runs(db: &Connection, query: &RunQuery) -> Result<Vec<RunRow>, StoreError
             &[name, value].map(|it| it.clone().into()),
         );
     }
+    for TermQuery { starts, contains } in &query.terms {
+        require(
+            "run IN (SELECT run FROM terms WHERE term >= ? AND term < ? AND instr(term, ?))",
+            &[starts.clone().into(), format!("{starts}{}", char::MAX).into(), contains.clone().into()],
+        );
+    }
     for (condition, bound) in [("started >= ?", query.since), ("started <= ?", query.until)] {
         if let Some(bound) = bound {
             require(condition, &[instant(bound).into()]);
@@ -138,7 +144,7 @@ fn ids(db: &Connection, sql: &str, values: impl Params) -> Result<Vec<RunId>, St
     Ok(db.prepare_cached(sql)?.query_map(values, id)?.collect::<Result<_, _>>()?)
 }
 
-fn id(row: &Row) -> rusqlite::Result<RunId> {
+pub fn id(row: &Row) -> rusqlite::Result<RunId> {
     Ok(row.get_ref(0)?.as_str()?.parse().map_err(FromSqlError::other)?)
 }
 

@@ -95,7 +95,7 @@ pub fn commit(db: &Connection, commit: &Commit) -> Result<(), StoreError> {
 fn append(db: &Connection, run: i64, Sealed { batch, chunks }: &Sealed) -> Result<(), StoreError> {
     let (first, len) = (batch.first.cast_signed(), batch.head.len.cast_signed());
     let row = params![run, first, len, batch.head.hash.0, &batch.bytes[..]];
-    db.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+    db.prepare_cached("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?)")?.execute(row)?;
     for (digest, bytes) in chunks {
         let mut find = db.prepare_cached("SELECT number FROM chunks WHERE digest = ?")?;
         let chunk = match find.query_row([digest.0], |row| row.get(0)).optional()? {

@@ -3,6 +3,7 @@
 //! Invariant: no call blocks an async worker. Writes go to one thread, and each read takes a
 //! connection of its own and sees one snapshot.
 
+mod archive;
 mod index;
 mod logs;
 mod plugins;
@@ -20,10 +21,12 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use plane_graph::{Digest, RunId, Seq, Time, chain::Batch};
 use rusqlite::{Connection, Error, ErrorCode, ffi::SQLITE_IOERR_SHMSIZE};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use self::{logs::Log, plugins::Holds, writer::Writer};
-use crate::{Claim, Commit, Document, Frontier, Indexed, Letter, RunQuery, RunRow, Store, StoreError};
+use crate::{
+    Archive, Claim, Commit, Document, Frontier, Indexed, Letter, Records, RunQuery, RunRow, Store, StoreError,
+};
 
 const READERS: usize = 4;
 
@@ -31,6 +34,7 @@ pub struct Sqlite {
     path: PathBuf,
     turns: Semaphore,
     holds: Arc<Holds>,
+    news: watch::Sender<()>,
     readers: Mutex<Vec<Connection>>,
     /// Dropped last, since the last connection moves the write-ahead log into the file.
     writer: Writer,
@@ -45,7 +49,7 @@ impl Sqlite {
             error => error,
         })?;
         let (turns, writer) = (Semaphore::new(READERS), Writer::start(db)?);
-        Ok(Self { path, turns, holds: Arc::default(), readers: Mutex::default(), writer })
+        Ok(Self { path, turns, holds: Arc::default(), news: watch::Sender::new(()), readers: Mutex::default(), writer })
     }
 
     /// [`Store::put_plugin`] for a caller without the bytes at hand. False if they are needed after all.
@@ -55,7 +59,11 @@ impl Sqlite {
         }
         // Through the writer, so that it comes after any purge that has given the plugin up.
         let stored = self.writer.write(move |db| Ok(plugins::has(db, digest)?)).await?;
-        if stored { self.holds.note_stored(digest) } else { self.holds.release(&[digest]) }
+        if stored {
+            self.holds.note_stored(digest)
+        } else {
+            self.holds.release(&[digest])
+        }
         Ok(stored)
     }
 
@@ -77,7 +85,27 @@ impl Sqlite {
 }
 
 #[async_trait]
+impl Records for Sqlite {
+    async fn batches(&self, run: RunId, from: Seq, bytes: usize) -> Result<Vec<Batch>, StoreError> {
+        self.read(move |db| logs::batches(db, run, from, bytes)).await
+    }
+
+    async fn chunks(&self, digests: &[Digest]) -> Result<Vec<Bytes>, StoreError> {
+        let digests = digests.to_vec();
+        self.read(move |db| logs::chunks(db, &digests)).await
+    }
+
+    async fn plugin(&self, digest: Digest) -> Result<Option<Bytes>, StoreError> {
+        self.read(move |db| plugins::get(db, digest)).await
+    }
+}
+
+#[async_trait]
 impl Store for Sqlite {
+    fn archive(&self) -> Option<&dyn Archive> {
+        Some(self)
+    }
+
     async fn claim(&self, run: RunId) -> Result<Claim, StoreError> {
         self.writer.write(move |db| logs::claim(db, run)).await
     }
@@ -86,17 +114,9 @@ impl Store for Sqlite {
         // A child run pins its parent's plugin, which nobody has put for it.
         let awaited = if commit.summary.parent.is_none() { commit.pins.clone() } else { Vec::new() };
         self.writer.write(move |db| logs::commit(db, &commit)).await?;
+        self.news.send_replace(());
         self.holds.release(&awaited);
         Ok(())
-    }
-
-    async fn batches(&self, run: RunId, from: Seq, bytes: usize) -> Result<Vec<Batch>, StoreError> {
-        self.read(move |db| logs::batches(db, run, from, bytes)).await
-    }
-
-    async fn chunks(&self, digests: &[Digest]) -> Result<Vec<Bytes>, StoreError> {
-        let digests = digests.to_vec();
-        self.read(move |db| logs::chunks(db, &digests)).await
     }
 
     async fn inbox(&self, run: RunId) -> Result<Vec<Letter>, StoreError> {
@@ -130,10 +150,6 @@ impl Store for Sqlite {
             self.holds.note_stored(digest);
         }
         Ok(())
-    }
-
-    async fn plugin(&self, digest: Digest) -> Result<Option<Bytes>, StoreError> {
-        self.read(move |db| plugins::get(db, digest)).await
     }
 
     async fn put_document(&self, document: Document) -> Result<(), StoreError> {

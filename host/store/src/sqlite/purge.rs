@@ -24,7 +24,12 @@ pub fn delete(db: &Connection, run: RunId) -> Result<(), StoreError> {
          AND NOT EXISTS (SELECT 1 FROM uses WHERE chunk = number AND run != ?1)",
         "DELETE FROM uses WHERE run = ?",
         "DELETE FROM pins WHERE run = ?",
+        // The last batch stays as an empty one of no run, so that its number is not given out again.
+        "UPDATE OR REPLACE batches SET run = 0, first = 0, len = 0, hash = zeroblob(32), bytes = x''
+         WHERE number = (SELECT max(number) FROM batches) AND run = ?",
         "DELETE FROM batches WHERE run = ?",
+        "DELETE FROM terms WHERE run = ?",
+        "DELETE FROM outlines WHERE run = ?",
         "DELETE FROM runs WHERE run = ?",
         "DELETE FROM logs WHERE number = ?",
     ] {
@@ -58,7 +63,7 @@ pub fn empty_wal(db: &Connection) -> Result<(), StoreError> {
     match db.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
         false => Ok(()),
         true => {
-            Err(StoreError::Other("the runs are deleted, but a program that reads the store holds their space".into()))
+            Err(StoreError::Other("the data is deleted, but a program that reads the store still holds it".into()))
         }
     }
 }

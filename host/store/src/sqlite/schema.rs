@@ -16,31 +16,37 @@ const SMALLEST_DATABASE: u64 = 512;
 /// Only another program, or a checkpoint that waits for a reader, is ever kept waiting.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-const RECORD_TABLES: &[&str] = &["logs", "batches", "chunks", "uses", "plugins", "pins", "letters", "documents"];
-const INDEX_TABLES: &[&str] = &["runs", "labels"];
+const RECORD_TABLES: &[&str] =
+    &["logs", "batches", "chunks", "uses", "plugins", "pins", "letters", "documents", "seals"];
+const INDEX_TABLES: &[&str] = &["runs", "labels", "terms", "terms_position", "outlines"];
 
 /// Other tables name a run by its `number`, which grows, so that runs in progress share pages.
 const RECORD: &str = "
     CREATE TABLE logs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, fence INTEGER NOT NULL) STRICT;
     CREATE TABLE batches (
-        run INTEGER NOT NULL, first INTEGER NOT NULL, len INTEGER NOT NULL, hash BLOB NOT NULL, bytes BLOB NOT NULL
+        number INTEGER PRIMARY KEY, run INTEGER NOT NULL, first INTEGER NOT NULL, len INTEGER NOT NULL,
+        hash BLOB NOT NULL, bytes BLOB NOT NULL
     ) STRICT;
     CREATE UNIQUE INDEX batches_in_order ON batches (run, len);
     CREATE TABLE chunks (number INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, bytes BLOB NOT NULL) STRICT;
     CREATE TABLE uses (run INTEGER, chunk INTEGER, PRIMARY KEY (run, chunk)) STRICT, WITHOUT ROWID;
     CREATE INDEX uses_by_chunk ON uses (chunk);
-    CREATE TABLE plugins (digest BLOB NOT NULL UNIQUE, wasm BLOB NOT NULL) STRICT;
+    CREATE TABLE plugins (digest BLOB NOT NULL UNIQUE, interpreter BLOB, wasm BLOB NOT NULL) STRICT;
     CREATE TABLE pins (run INTEGER, plugin BLOB, PRIMARY KEY (run, plugin)) STRICT, WITHOUT ROWID;
     CREATE TABLE letters (id INTEGER PRIMARY KEY AUTOINCREMENT, recipient TEXT NOT NULL, body BLOB NOT NULL) STRICT;
     CREATE INDEX letters_by_recipient ON letters (recipient);
     CREATE TABLE documents (kind TEXT, name TEXT, body BLOB NOT NULL, plugins BLOB NOT NULL, PRIMARY KEY (kind, name))
         STRICT;
+    CREATE TABLE seals (number INTEGER PRIMARY KEY, bytes BLOB NOT NULL) STRICT;
 ";
 
 /// Replaces the index tables with empty ones.
 pub const EMPTY_INDEX: &str = "
     DROP TABLE IF EXISTS runs;
     DROP TABLE IF EXISTS labels;
+    DROP TABLE IF EXISTS terms;
+    DROP TABLE IF EXISTS terms_position;
+    DROP TABLE IF EXISTS outlines;
     CREATE TABLE runs (
         run INTEGER PRIMARY KEY, status TEXT NOT NULL, plugin TEXT NOT NULL, started INTEGER NOT NULL,
         child INTEGER NOT NULL, cleared INTEGER NOT NULL, pending INTEGER NOT NULL, wake INTEGER,
@@ -49,6 +55,11 @@ pub const EMPTY_INDEX: &str = "
     CREATE INDEX runs_by_wake ON runs (wake) WHERE wake IS NOT NULL;
     CREATE INDEX runs_pending ON runs (run) WHERE pending;
     CREATE TABLE labels (name TEXT, value TEXT, run INTEGER, PRIMARY KEY (name, value, run)) STRICT, WITHOUT ROWID;
+    CREATE TABLE terms (term TEXT, run INTEGER, PRIMARY KEY (term, run)) STRICT, WITHOUT ROWID;
+    CREATE INDEX terms_by_run ON terms (run);
+    CREATE TABLE terms_position (position INTEGER NOT NULL) STRICT;
+    INSERT INTO terms_position VALUES (0);
+    CREATE TABLE outlines (run INTEGER, len INTEGER, part INTEGER, bytes BLOB NOT NULL, PRIMARY KEY (run, part)) STRICT;
 ";
 
 /// `secure_delete` clears deleted rows within pages; whole free pages are cut off by `purge`. The
