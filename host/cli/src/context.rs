@@ -106,8 +106,13 @@ pub fn directory() -> Result<PathBuf, Failure> {
 
 /// Prints one line of JSON, in which whatever could mislead a terminal is escaped.
 pub fn print_json(value: &impl Serialize) -> Result {
-    let text = serde_json::to_string(value).map_err(|error| Failure::error(format!("cannot print JSON: {error}")))?;
     let mut out = io::BufWriter::new(io::stdout().lock());
+    write_json(&mut out, value)?;
+    Ok(out.flush()?)
+}
+
+pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> Result {
+    let text = serde_json::to_string(value).map_err(|error| Failure::error(format!("cannot print JSON: {error}")))?;
     let mut rest = text.as_str();
     // Outside its strings, JSON has no such character but the tab.
     while let Some((at, found)) = rest.char_indices().find(|&(_, it)| !matches!(it, ' '..='~' | '\t') && is_unsafe(it))
@@ -116,8 +121,7 @@ pub fn print_json(value: &impl Serialize) -> Result {
         found.encode_utf16(&mut [0; 2]).iter().try_for_each(|unit| write!(out, "\\u{unit:04x}"))?;
         rest = &rest[at + found.len_utf8()..];
     }
-    writeln!(out, "{rest}")?;
-    Ok(out.flush()?)
+    Ok(writeln!(out, "{rest}")?)
 }
 
 /// Writes a line, which is safe already, to stderr.

@@ -1,0 +1,15 @@
+//! The commands that only read, and how they print.
+//!
+//! Invariant: every line goes through [`text::safe`], so a guest's text stays text.
+
+pub mod events;
+pub mod graph;
+pub mod list;
+pub mod logs;
+pub mod pending;
+mod phrases;
+pub mod show;
+pub mod stream;
+pub mod subject;
+pub mod text;
+pub mod why;

@@ -1,0 +1,77 @@
+//! Pieces of text that several views print.
+
+use std::time::Duration;
+
+use console::{Alignment, measure_text_width, pad_str};
+use jiff::{Timestamp, tz::TimeZone};
+use plane_graph::{event::Origin, text::shorten};
+use plane_server::views::{Brief, Glimpse, Stamp};
+
+use super::text::safe;
+
+/// The date and time here, to the second.
+pub fn moment(stamp: Stamp) -> String {
+    local(stamp, "%Y-%m-%d %H:%M:%S")
+}
+
+/// The time of day here, to the millisecond.
+pub fn clock(stamp: Stamp) -> String {
+    local(stamp, "%H:%M:%S%.3f")
+}
+
+fn local(Stamp(time): Stamp, format: &str) -> String {
+    let instant = Timestamp::from_microsecond(time.0.cast_signed()).unwrap_or(Timestamp::MAX);
+    instant.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
+}
+
+pub fn span(span: Duration) -> String {
+    let seconds = span.as_secs();
+    match span.as_micros() {
+        micros @ ..1_000 => format!("{micros}µs"),
+        ..1_000_000 => format!("{}ms", span.as_millis()),
+        ..60_000_000 => format!("{:.1}s", span.as_secs_f64()),
+        _ if seconds < 3_600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        _ if seconds < 86_400 => format!("{}h {}m", seconds / 3_600, seconds / 60 % 60),
+        _ => format!("{}d {}h", seconds / 86_400, seconds / 3_600 % 24),
+    }
+}
+
+/// Such as `1 node` and `2 nodes`.
+pub fn count(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn glimpse(glimpse: &Glimpse, most: usize) -> String {
+    glimpse.text.as_ref().map_or_else(|| format!("({})", count(glimpse.bytes, "byte")), |text| shorten(text, most))
+}
+
+pub fn title(id: impl std::fmt::Display, name: &str, label: Option<&str>) -> String {
+    let label = label.map(|label| format!(" [{}]", shorten(label, 40))).unwrap_or_default();
+    format!("#{id} {}{label}", shorten(name, 60))
+}
+
+/// Its number, type, label and status, and where it comes from if that is not its parent.
+pub fn headline(node: &Brief) -> String {
+    let mut line = format!("{}: {}", title(node.id, &node.name, node.label.as_deref()), node.status.name());
+    line.extend(node.took_micros.map(|micros| format!(" in {}", span(Duration::from_micros(micros)))));
+    line.extend(node.waits_for.as_ref().map(|what| format!(" for {what}")));
+    line.extend(node.run.map(|run| format!(", as run {run}")));
+    line.extend(match node.origin {
+        Origin::Retry { of, .. } => Some(format!(", a retry of #{of}")),
+        Origin::Next(before) => Some(format!(", in place of #{before}")),
+        Origin::Root | Origin::Child(_) => None,
+    });
+    line
+}
+
+/// Lines up columns.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
+    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(|cell| safe(&cell).into_owned())).collect();
+    let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,52 @@
+//! Lists runs.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use plane_graph::{
+    Failure, RunId,
+    fold::{RunStatus, Summary},
+};
+use plane_store::RunQuery;
+use serde::{Deserialize, Serialize};
+
+use super::Stamp;
+use crate::{
+    Runtime,
+    api::{Caller, Request},
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct List(pub RunQuery);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Listed {
+    pub id: RunId,
+    pub status: RunStatus,
+    pub plugin: String,
+    pub node: String,
+    pub key: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub parent: Option<RunId>,
+    pub started: Stamp,
+    pub ended: Option<Stamp>,
+    pub nodes: u64,
+    pub pending: u64,
+    pub cleared: bool,
+}
+
+impl Request for List {
+    const NAME: &str = "list";
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = Vec<Listed>;
+
+    async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Vec<Listed>, Failure> {
+        let listed = |id, summary: Summary| {
+            let Summary { status, plugin, node, key, labels, parent, started, ended, nodes, pending, cleared } =
+                summary;
+            let (plugin, node, started, ended) = (plugin.into(), node.into(), Stamp(started), ended.map(Stamp));
+            Listed { id, status, plugin, node, key, labels, parent, started, ended, nodes, pending, cleared }
+        };
+        Ok(runtime.engine.store().runs(&self.0).await?.into_iter().map(|row| listed(row.id, row.summary)).collect())
+    }
+}

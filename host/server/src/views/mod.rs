@@ -1,0 +1,45 @@
+//! What plane tells of its runs: requests that only read, and their replies.
+//!
+//! Invariant: a view is computed from the log alone, in time linear in its length and without
+//! recursion, and loads only the values that it shows. Text in it is as guests wrote it; whoever
+//! prints it makes it safe.
+
+mod brief;
+mod events;
+mod graph;
+mod list;
+mod logs;
+mod pending;
+mod plot;
+mod show;
+mod subject;
+mod tree;
+mod why;
+
+pub use brief::{Brief, Glimpse};
+pub use events::{EventRow, Events};
+pub use graph::{Drawing, Figure, Graph, Vertex};
+pub use list::{List, Listed};
+pub use logs::{LogLine, Logs, Source};
+pub use pending::{ListPending, PendingItem};
+use plane_graph::Time;
+pub use plot::TurningPoint;
+use serde::{Deserialize, Serialize, Serializer};
+pub use show::{NodeRow, Refusal, Show, Shown};
+pub use subject::{Subject, find_run};
+pub use tree::{Branch, Twig};
+pub use why::{Act, Passage, Story, Why};
+
+/// Stands for a value that has been erased.
+const ERASED: &str = "(erased)";
+
+/// An instant. In JSON output it is written as in RFC 3339.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(transparent)]
+pub struct Stamp(pub Time);
+
+impl Serialize for Stamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() { serializer.collect_str(&self.0) } else { self.0.serialize(serializer) }
+    }
+}

@@ -1,0 +1,52 @@
+//! Finds the run that a person names.
+
+use std::sync::Arc;
+
+use plane_engine::{Engine, Log, Outline};
+use plane_graph::{Failure, RunId, text::shorten};
+use plane_store::RunQuery;
+use serde::{Deserialize, Serialize};
+
+/// The run that a view is of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Subject {
+    /// As for [`find_run`].
+    Stored(String),
+}
+
+impl Subject {
+    pub async fn log(&self, engine: &Engine) -> Result<Arc<Log>, Failure> {
+        match self {
+            Self::Stored(name) => Ok(Log::new(engine.store().clone(), find_run(engine, name).await?).into()),
+        }
+    }
+}
+
+/// `few_details` is as for [`Engine::outline`].
+pub(super) async fn outline(engine: &Engine, log: Arc<Log>, few_details: bool) -> Result<Outline, Failure> {
+    engine.outline(log.run(), few_details).await
+}
+
+/// The run that `name` means: an id, the start of only one, or `last`.
+pub async fn find_run(engine: &Engine, name: &str) -> Result<RunId, Failure> {
+    const MOST_SUGGESTED: u64 = 5;
+    let name = name.trim();
+    let query = match name.eq_ignore_ascii_case("last") {
+        true => RunQuery { only_top_level: true, limit: Some(1), ..RunQuery::default() },
+        false => RunQuery { prefix: Some(name.into()), limit: Some(MOST_SUGGESTED), ..RunQuery::default() },
+    };
+    let found = engine.store().runs(&RunQuery { include_cleared: true, ..query.clone() }).await?;
+    match &found[..] {
+        [] if query.prefix.is_none() => Err(Failure::error("there are no runs yet").hint("start one with `plane run`")),
+        [only] if !name.is_empty() => Ok(only.id),
+        [_, _, ..] if !name.is_empty() => {
+            let ids: Vec<_> = found.iter().map(|row| row.id.to_string()).collect();
+            let failure = Failure::invalid(format!("more than one run starts with `{name}`"));
+            Err(failure.hint(format!("give more of its id, such as {}", ids.join(" or "))))
+        }
+        _ => {
+            Err(Failure::invalid(format!("there is no run `{}`", shorten(name, 40))).hint("`plane ls` lists the runs"))
+        }
+    }
+}
