@@ -10,6 +10,7 @@ use plane_graph::{
     description::Description,
     limits::Limit,
     seam::{Exit, Host, Job, Plugin},
+    source::Source,
 };
 use wasmtime::{
     Result, Store,
@@ -27,13 +28,17 @@ use crate::{
 /// What a call may carry beside a value of the largest size, such as names, headers and a label.
 const CALL_OVERHEAD_BYTES: u64 = 1 << 20;
 
+#[derive(Clone)]
 pub struct Program {
     machine: Arc<Machine>,
     linked: InstancePre<State>,
     entry: Entry,
     pub description: Description,
+    /// What it runs, if it is an interpreter.
+    pub source: Arc<Source>,
 }
 
+#[derive(Clone)]
 enum Entry {
     Nodes { describe: ComponentExportIndex, run: ComponentExportIndex },
     Command { run: ComponentExportIndex },
@@ -57,7 +62,7 @@ impl Program {
         let linked = machine.links.linker.instantiate_pre(component);
         let linked = linked.map_err(|error| crate::compile::unlinkable(&machine, component, &error))?;
         let entry = Entry::of(component).ok_or_else(|| crate::compile::no_entry(&machine, component))?;
-        Ok(Self { machine, linked, entry, description })
+        Ok(Self { machine, linked, entry, description, source: Arc::default() })
     }
 
     /// What the plugin's `describe` gives, or none for a command.
@@ -70,7 +75,7 @@ impl Program {
 
     fn store(&self, job: Job, host: Arc<dyn Host>) -> Store<State> {
         let most_copied = job.limits.get(Limit::Value).saturating_add(CALL_OVERHEAD_BYTES);
-        let mut store = Store::new(&self.machine.engine, State::new(job, host, &self.machine));
+        let mut store = Store::new(&self.machine.engine, State::new(job, self.source.clone(), host, &self.machine));
         store.set_hostcall_fuel(most_copied.try_into().unwrap_or(usize::MAX));
         store.set_max_component_handles(MOST_HANDLES);
         store.limiter(|state| &mut state.growth);

@@ -13,6 +13,7 @@ use plane_graph::{
     call::{Call, Reply, Request},
     limits::Limit,
     seam::{Host, Job},
+    source::Source,
 };
 use wasmtime::{Error, Result, component::ResourceTable};
 
@@ -30,6 +31,7 @@ pub const MOST_HANDLES: usize = 100_000;
 
 pub struct State {
     pub job: Job,
+    pub source: Arc<Source>,
     pub table: ResourceTable,
     pub memory: Arc<Account>,
     /// The node's clock, as of the last reply that told it.
@@ -44,7 +46,7 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(job: Job, host: Arc<dyn Host>, machine: &Machine) -> Self {
+    pub fn new(job: Job, source: Arc<Source>, host: Arc<dyn Host>, machine: &Machine) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MOST_HANDLES);
         let memory = Account::new(machine.budget.clone(), job.limits.get(Limit::Memory));
@@ -54,6 +56,7 @@ impl State {
             growth: Growth(memory.charge()),
             meter: Meter::start(machine.ticker.clone(), &job.limits, !host.is_replaying()),
             job,
+            source,
             table,
             memory,
             clock: Time::default(),

@@ -1,6 +1,6 @@
 //! The sandbox that the runtime holds.
 //!
-//! Invariant: this process never parses a plugin. It loads only what its own compiler has cached.
+//! Invariant: this process never parses a plugin's code. It loads only what its own compiler has cached.
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
@@ -9,14 +9,16 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use plane_graph::{
     Digest, Failure,
+    description::Description,
     seam::{Plugin, Sandbox},
+    source::{self, Source},
 };
 use tokio::{
     sync::{OnceCell, Semaphore},
     task::spawn_blocking,
 };
 
-use crate::{Compiler, Import, cache::Cache, machine::Machine, memory, plugin::Program};
+use crate::{Compiler, Import, cache::Cache, compile::describe, machine::Machine, memory, plugin::Program};
 
 /// Past this many, plugins that nothing else holds are unloaded.
 const MOST_LOADED: usize = 32;
@@ -99,6 +101,21 @@ impl Wasm {
         blocking(move || cache.store(digest, &code, &description)).await?;
         self.load(digest).await
     }
+
+    /// Shares the compiled code of every plugin that has the same interpreter.
+    async fn prepare(&self, digest: Digest, wasm: Bytes) -> Result<Arc<Program>, Failure> {
+        let Some(interpreter) = source::interpreter(&wasm).map(|start| wasm.slice_ref(start)) else {
+            return self.load_or_compile(digest, wasm).await;
+        };
+        // Not the interpreter's own digest, under which it would be cached with a description.
+        let key = Digest::of(&blocking(move || Ok(Digest::of(&interpreter))).await?.0);
+        let (source, loading) = (Source::of(&wasm)?, self.loading(key));
+        let mut program = Program::clone(loading.get_or_try_init(|| self.load_or_compile(key, wasm)).await?);
+        program.source = Arc::new(source);
+        let described = describe(&program).await?;
+        program.description = Description { imports: program.description.imports, ..described };
+        Ok(Arc::new(program))
+    }
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Result<T, Failure> {
@@ -112,6 +129,6 @@ impl Sandbox for Wasm {
     }
 
     async fn compile(&self, digest: Digest, wasm: Bytes) -> Result<Arc<dyn Plugin>, Failure> {
-        Ok(self.loading(digest).get_or_try_init(|| self.load_or_compile(digest, wasm)).await?.clone())
+        Ok(self.loading(digest).get_or_try_init(|| self.prepare(digest, wasm)).await?.clone())
     }
 }

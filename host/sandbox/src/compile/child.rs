@@ -7,7 +7,7 @@ use std::{
     process::ExitCode,
 };
 
-use plane_graph::{Failure, description::Description};
+use plane_graph::{Failure, description::Description, source};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use wasmparser::Parser;
 use wasmtime::component::Component;
@@ -53,12 +53,16 @@ fn restrict(resource: Resource, most: u64) -> io::Result<()> {
 
 async fn compile(mut wasm: Vec<u8>) -> Result<(Description, Vec<u8>), Failure> {
     diagnose::check_file(&wasm)?;
+    let interpreter_size = source::interpreter(&wasm).map(<[u8]>::len);
+    wasm.truncate(interpreter_size.unwrap_or(wasm.len()));
     if Parser::is_core_wasm(&wasm) {
         wasm = preview1::wrap(&wasm)?;
     }
     let machine = Machine::new(1, u64::MAX)?;
     let component = Component::from_binary(&machine.engine, &wasm).map_err(diagnose::unusable)?;
-    let mut description = describe(&Program::new(machine.clone(), &component, Description::default())?).await?;
+    let program = Program::new(machine.clone(), &component, Description::default())?;
+    // What an interpreter offers depends on its source, and its code is cached without that.
+    let mut description = if interpreter_size.is_some() { Description::default() } else { describe(&program).await? };
     description.imports = diagnose::imports(&machine, &component);
     Ok((description, component.serialize().map_err(diagnose::unusable)?))
 }

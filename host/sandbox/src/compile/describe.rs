@@ -65,6 +65,10 @@ pub async fn describe(program: &Program) -> Result<Description, Failure> {
     let failure = match program.describe(job, Arc::new(Nowhere::default())).await {
         None => return Ok(command()),
         Some(Exit::Done(text)) => return read(&text.0).map_err(|failure| failure.context("the plugin's description")),
+        // An SDK found a fault in the author's source, and has said what to do.
+        Some(Exit::Failed(failure)) if failure.kind == FailureKind::Invalid && failure.hint.is_some() => {
+            return Err(failure);
+        }
         Some(Exit::Failed(failure)) => failure,
         Some(Exit::Halted | Exit::Crowded | Exit::Next(_)) => Failure::invalid("it waits, or makes calls without end"),
     };

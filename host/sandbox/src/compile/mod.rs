@@ -18,6 +18,7 @@ use std::{
 
 use bytesize::ByteSize;
 pub use child::compile_child_main;
+pub use describe::describe;
 pub use diagnose::{no_entry, unlinkable};
 use plane_graph::{Failure, FailureKind, description::Description, text::shorten};
 pub use preview1::EXIT_INTERFACE;

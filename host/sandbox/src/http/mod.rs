@@ -7,6 +7,7 @@
 mod fields;
 mod request;
 mod response;
+mod simple;
 
 use plane_graph::Failure;
 use wasmtime::{Result, component::Resource};
@@ -50,5 +51,6 @@ pub fn link(links: &mut Links) -> Result<()> {
         },
     )?;
 
+    simple::link(links.interface(format!("plane:node/http@{}", crate::node::VERSION))?)?;
     links.wasi("http/outgoing-handler")?.derived("handle", request::handle)
 }

@@ -56,6 +56,14 @@ fn wrong_length(announced: usize) -> Failure {
 }
 
 impl Upload {
+    /// A body that is finished, charged for together with its request's head.
+    pub fn whole(state: &State, bytes: Vec<u8>, head_size: usize) -> Result<Self> {
+        let mut charge = state.memory.charge();
+        charge.grow((bytes.len() + head_size) as u64)?;
+        let written = Written { bytes: Vec::new(), announced: None, end: Some(Ok(bytes.into())), charge };
+        Ok(Self(Arc::new(Mutex::new(written))))
+    }
+
     /// None while the guest may still write to it.
     pub fn outcome(&self) -> Option<Result<Bytes, Failure>> {
         self.0.lock().end.clone()

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// One request, from the time that the guest hands it over until its reply has been read.
-struct Exchange {
+pub struct Exchange {
     /// All but the body.
     head: HttpRequest,
     upload: Upload,
@@ -69,12 +69,21 @@ impl Progress {
 }
 
 impl Exchange {
+    pub fn new(head: HttpRequest, upload: Upload) -> Self {
+        Self { head, upload, progress: Mutex::default() }
+    }
+
+    /// The status and the headers, once they have come.
+    pub fn response(&self) -> Option<(u16, Vec<(String, Blob)>)> {
+        self.progress.lock().response.clone()
+    }
+
     fn request(&self) -> Result<HttpRequest> {
         let body = self.upload.outcome().ok_or_else(|| format_err!("the request's body is unfinished"))??;
         Ok(HttpRequest { body: body.into(), ..self.head.clone() })
     }
 
-    fn failure(&self) -> Option<Failure> {
+    pub fn failure(&self) -> Option<Failure> {
         match &self.progress.lock().next {
             Next::Failed(failure) => Some(failure.clone()),
             _ => self.upload.outcome()?.err(),
@@ -180,7 +189,7 @@ pub struct FutureResponse {
 
 impl FutureResponse {
     pub fn new(head: HttpRequest, upload: Upload) -> Self {
-        let exchange = Exchange { head, upload, progress: Mutex::default() };
+        let exchange = Exchange::new(head, upload);
         Self { head: Arc::new(Head(Arc::new(exchange))), starved: false, is_taken: false }
     }
 }
@@ -209,7 +218,7 @@ async fn close_holder<const KIND: u8>(state: &mut State, holder: Holder<KIND>) -
     if holder.is_handed_on { Ok(()) } else { holder.exchange.close(state).await }
 }
 
-struct Download(Arc<Exchange>);
+pub struct Download(pub Arc<Exchange>);
 
 #[async_trait]
 impl Source for Download {
@@ -255,7 +264,7 @@ async fn get_response(state: &mut State, (this,): (Resource<FutureResponse>,)) -
 }
 
 fn head_of(state: &State, this: &Resource<IncomingResponse>) -> Result<(u16, Vec<(String, Blob)>)> {
-    Ok(state.table.get(this)?.exchange.progress.lock().response.clone().unwrap_or_default())
+    Ok(state.table.get(this)?.exchange.response().unwrap_or_default())
 }
 
 pub fn link(api: &mut Interface) -> Result<()> {

@@ -11,7 +11,7 @@ use plane_graph::{
     call::{Call, Deadline, Message, Note, Progress, Reply, Request, Wait, WhichRun},
 };
 pub use values::Outcome;
-use values::wit;
+pub use values::wit;
 use wasmtime::Result;
 
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
 
 pub const VERSION: &str = "0.1.0";
 
-type Answer<T> = Result<(Result<T, wit::Failure>,)>;
+pub type Answer<T> = Result<(Result<T, wit::Failure>,)>;
 
 /// Makes a call that can fail. `take` gives back a reply that it did not expect.
 async fn answer<T>(state: &mut State, call: Call, take: fn(Reply) -> Result<T, Box<Reply>>) -> Answer<T> {
@@ -129,11 +129,17 @@ fn pollables(mut api: Interface) -> Result<()> {
     api.derived("message-arrived", |state, ()| Ok((state.table.push(Pollable::MessageArrived)?,)))
 }
 
+fn source(mut api: Interface) -> Result<()> {
+    api.derived("paths", |state, ()| Ok((Vec::from_iter(state.source.0.keys().cloned()),)))?;
+    api.derived("read", |state, (path,): (String,)| Ok((state.source.0.get(&path).map(|content| content.to_vec()),)))
+}
+
 pub fn link(links: &mut Links) -> Result<()> {
     let name = |interface: &str| format!("plane:node/{interface}@{VERSION}");
     graph(links.interface(name("graph"))?)?;
     wait(links.interface(name("wait"))?)?;
     runs(links.interface(name("runs"))?)?;
     report(links.interface(name("report"))?)?;
+    source(links.interface(name("source"))?)?;
     pollables(links.interface(name("pollables"))?)
 }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use plane_graph::Digest;
+use plane_graph::{Digest, source};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use crate::{Document, StoreError};
@@ -53,15 +53,33 @@ impl Holds {
     }
 }
 
+pub fn has(db: &Connection, digest: Digest) -> rusqlite::Result<bool> {
+    db.prepare_cached("SELECT 1 FROM plugins WHERE digest = ?")?.exists([digest.0])
+}
+
+/// An interpreter gets a row of its own, so that an edit to a plugin's source costs only that source.
 pub fn put(db: &Connection, digest: Digest, wasm: &[u8]) -> Result<(), StoreError> {
-    if !db.prepare_cached("SELECT 1 FROM plugins WHERE digest = ?")?.exists([digest.0])? {
-        db.execute("INSERT INTO plugins VALUES (?, ?)", params![digest.0, wasm])?;
+    if has(db, digest)? {
+        return Ok(());
     }
-    Ok(())
+    let insert = |digest: Digest, interpreter: Option<Digest>, wasm: &[u8]| {
+        db.execute("INSERT INTO plugins VALUES (?, ?, ?)", params![digest.0, interpreter.map(|it| it.0), wasm])
+    };
+    let Some(interpreter) = source::interpreter(wasm) else { return Ok(insert(digest, None, wasm).map(drop)?) };
+    // Hashed twice, so that this row is never also some plugin's own.
+    let key = Digest::of(&Digest::of(interpreter).0);
+    if !has(db, key)? {
+        insert(key, None, interpreter)?;
+    }
+    Ok(insert(digest, Some(key), &wasm[interpreter.len()..]).map(drop)?)
 }
 
 pub fn get(db: &Connection, digest: Digest) -> Result<Option<Bytes>, StoreError> {
-    let wasm = db.query_row("SELECT wasm FROM plugins WHERE digest = ?", [digest.0], |row| row.get::<_, Vec<u8>>(0));
+    let select = "SELECT start.wasm, own.wasm FROM plugins own
+        LEFT JOIN plugins start ON start.digest = own.interpreter WHERE own.digest = ?";
+    let wasm = db.query_row(select, [digest.0], |row| {
+        Ok([row.get_ref(0)?.as_blob_or_null()?.unwrap_or_default(), row.get_ref(1)?.as_blob()?].concat())
+    });
     Ok(wasm.optional()?.map(Bytes::from))
 }
 
@@ -70,10 +88,14 @@ pub fn delete_unused(db: &Connection, holds: &Holds) -> Result<(), StoreError> {
     for plugins in db.prepare("SELECT plugins FROM documents")?.query_map([], |row| digests(row, 0))? {
         listed.extend(plugins?);
     }
-    let mut select = db.prepare("SELECT digest FROM plugins EXCEPT SELECT plugin FROM pins")?;
-    let unpinned: Vec<Digest> = select.query_map([], |row| row.get(0).map(Digest))?.collect::<Result<_, _>>()?;
-    for digest in unpinned.into_iter().filter(|digest| !listed.contains(digest) && holds.give_up(*digest)) {
-        db.execute("DELETE FROM plugins WHERE digest = ?", [digest.0])?;
+    let unused = "SELECT digest FROM plugins EXCEPT SELECT plugin FROM pins EXCEPT SELECT interpreter FROM plugins";
+    // The second pass takes the interpreters that the first left unused.
+    for _ in 0..2 {
+        let unpinned: Vec<Digest> =
+            db.prepare(unused)?.query_map([], |row| row.get(0).map(Digest))?.collect::<Result<_, _>>()?;
+        for digest in unpinned.into_iter().filter(|digest| !listed.contains(digest) && holds.give_up(*digest)) {
+            db.execute("DELETE FROM plugins WHERE digest = ?", [digest.0])?;
+        }
     }
     Ok(())
 }

@@ -3,8 +3,8 @@
 use std::{env, fs, path::Path, process::Command};
 
 use futures::future::join_all;
-use plane_graph::Digest;
-use plane_store::{RunQuery, Sqlite, Store, StoreError};
+use plane_graph::{Digest, source::Source};
+use plane_store::{Records, RunQuery, Sqlite, Store, StoreError};
 use rusqlite::{Connection, config::DbConfig};
 
 use crate::fixtures::{Owner, listed, noise};
@@ -156,4 +156,26 @@ async fn a_full_disk_loses_nothing() {
     store.purge(&[owner.run, filler.run]).await.unwrap();
     assert_eq!(listed(&store, RunQuery::default()).await, [Owner::of("small").run]);
     assert!(contents(&path).len() < 200_000);
+}
+
+#[tokio::test]
+async fn edits_to_a_plugins_source_share_one_stored_interpreter() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("plane.db");
+    let store = Sqlite::open(&path).unwrap();
+    let with_file = |content, start| Source([("main".into(), Vec::into(content))].into()).attach_to(start);
+    let interpreter = with_file(noise(1, 1_000_000).to_vec(), b"\0asm\x0d\0\x01\0".to_vec());
+    let edits = Vec::from_iter((0..10).map(|edit| with_file(vec![edit], interpreter.clone())));
+    let runs = Vec::from_iter((0..10).map(|edit| Owner::of(&edit.to_string()).run));
+    for (edit, wasm) in edits.iter().enumerate() {
+        store.put_plugin(Digest::of(wasm), wasm.clone().into()).await.unwrap();
+        let start = Owner::of(&edit.to_string()).next(&[b"start"]);
+        store.commit(plane_store::Commit { pins: vec![Digest::of(wasm)], ..start }).await.unwrap();
+    }
+    assert!(contents(&path).len() < 4_000_000);
+
+    store.purge(&runs[1..]).await.unwrap();
+    assert!(store.plugin(Digest::of(&edits[0])).await.unwrap().unwrap() == edits[0]);
+    store.purge(&runs[..1]).await.unwrap();
+    assert!(contents(&path).len() < 500_000);
 }
