@@ -1,0 +1,77 @@
+//! Measures plane, and its peers beside it. `docs/performance.md` has the method.
+//!
+//! Invariant: every sample comes from a fresh home with default settings, and every result is checked.
+
+mod peers;
+mod rig;
+mod workloads;
+
+use std::path::PathBuf;
+
+use clap::Parser;
+use rig::{Bench, Outcome};
+use workloads::{Job, Sample};
+
+const USUAL: [&str; 13] = [
+    "chain",
+    "fanout",
+    "effects",
+    "payload",
+    "runs",
+    "latency",
+    "cli-cold",
+    "cli-warm",
+    "chain:100000",
+    "fanout:100000",
+    "effects:5000",
+    "payload:5000",
+    "waiting",
+];
+
+#[derive(Parser)]
+struct Args {
+    /// Each is `WORKLOAD` or `WORKLOAD:N`
+    #[arg(default_values = USUAL)]
+    jobs: Vec<Job>,
+    /// The source of the guest, from the root of the repository
+    #[arg(long, default_value = "plugins/bench")]
+    guest: PathBuf,
+    /// The median of this many samples counts
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    samples: u8,
+    /// Leave the peers out
+    #[arg(long)]
+    alone: bool,
+    /// Cargo passes it
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn median(samples: u8, mut measure: impl FnMut() -> Outcome<Sample>) -> Outcome<Sample> {
+    let mut samples = (0..samples).map(|_| measure()).collect::<Outcome<Vec<_>>>()?;
+    samples.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    Ok(samples.swap_remove(samples.len() / 2))
+}
+
+fn main() -> Outcome {
+    let args = Args::parse();
+    let bench = Bench::build(&args.guest)?;
+    let script = if args.alone { None } else { peers::find() };
+    let threads = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    println!("| Workload | n | plane | Notes | Peers | Times the fastest |\n|---|---|---|---|---|---|");
+    for job in args.jobs {
+        let own = median(args.samples, || threads.block_on(job.measure(&bench)))?;
+        let mut others = Vec::new();
+        if let Some(script) = &script {
+            for peer in peers::of(job) {
+                others.push((peer, median(args.samples, || peers::measure(script, peer, job))?.seconds));
+            }
+        }
+        others.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let listed = Vec::from_iter(others.iter().map(|(peer, seconds)| format!("{peer} {}", job.figure(*seconds))));
+        let ratio = others.first().map_or(String::new(), |(_, seconds)| format!("{:.1}", seconds / own.seconds));
+        let (name, n, figure) = (job.name(), job.n, job.figure(own.seconds));
+        println!("| `{name}` | {n} | {figure} | {} | {} | {ratio} |", own.notes, listed.join(", "));
+    }
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! What is measured. Times run from submitting to the durable result, in a warm runtime.
+
+use std::{
+    str::FromStr,
+    time::{Duration, Instant},
+};
+
+use clap::ValueEnum;
+use futures::{StreamExt, TryStreamExt};
+use plane_graph::grants::NetGrant;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::rig::{Bench, Outcome, Rig, serve};
+
+const IN_FLIGHT: usize = 64;
+const WARM_UP: Duration = Duration::from_millis(500);
+const REST: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Workload {
+    Chain,
+    Fanout,
+    Effects,
+    Payload,
+    Runs,
+    Latency,
+    CliCold,
+    CliWarm,
+    /// The time to restart beside `n` runs that wait.
+    Waiting,
+}
+
+impl Workload {
+    pub fn usual_n(self) -> u64 {
+        match self {
+            Self::Chain | Self::Fanout | Self::Effects => 1000,
+            Self::Runs => 500,
+            Self::Payload | Self::Latency => 200,
+            Self::CliCold | Self::CliWarm => 5,
+            Self::Waiting => 100_000,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Job {
+    pub workload: Workload,
+    pub n: u64,
+}
+
+impl FromStr for Job {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, n) = text.split_once(':').map_or((text, None), |(name, n)| (name, Some(n)));
+        let workload = Workload::from_str(name, true)?;
+        let n = n.map(str::parse::<std::num::NonZeroU64>).transpose().map_err(|error| error.to_string())?;
+        Ok(Self { workload, n: n.map_or(workload.usual_n(), u64::from) })
+    }
+}
+
+pub struct Sample {
+    /// Of all `n` for a rate, and else of the median one.
+    pub seconds: f64,
+    pub notes: String,
+}
+
+async fn timed(work: impl Future<Output = Outcome>) -> Outcome<f64> {
+    let began = Instant::now();
+    work.await.map(|()| began.elapsed().as_secs_f64())
+}
+
+/// The times of `n` calls, shortest first.
+async fn each_timed(n: u64, mut work: impl AsyncFnMut(u64) -> Outcome<f64>) -> Outcome<Vec<f64>> {
+    let mut times = Vec::new();
+    for index in 0..n {
+        times.push(work(index).await?);
+    }
+    times.sort_by(f64::total_cmp);
+    Ok(times)
+}
+
+fn percentile(sorted: &[f64], percent: usize) -> f64 {
+    sorted[(sorted.len() * percent).div_ceil(100) - 1]
+}
+
+async fn many<F: Future<Output = Outcome>>(n: u64, work: impl FnMut(u64) -> F) -> Outcome {
+    futures::stream::iter(0..n).map(work).buffer_unordered(IN_FLIGHT).try_collect().await
+}
+
+async fn three_steps(rig: &Rig, start: u64) -> Outcome {
+    rig.run(rig.start("chain", json!({ "n": 3, "start": start })), start + 3).await
+}
+
+async fn one_command(rig: &Rig, bench: &Bench) -> Outcome {
+    match rig.plane(&["run", &bench.wasm, "chain", "--n", "1"])?.trim() {
+        "1" => Ok(()),
+        other => Err(format!("the command printed {other}").into()),
+    }
+}
+
+impl Job {
+    pub fn name(self) -> String {
+        self.workload.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+    }
+
+    pub fn figure(self, seconds: f64) -> String {
+        match self.workload {
+            Workload::Latency | Workload::CliCold | Workload::CliWarm | Workload::Waiting => {
+                format!("{:.2} ms", seconds * 1000.0)
+            }
+            _ => format!("{:.0}/s", self.n as f64 / seconds),
+        }
+    }
+
+    pub async fn measure(self, bench: &Bench) -> Outcome<Sample> {
+        let (rig, n) = (Rig::new(bench).await?, self.n);
+        let began = Instant::now();
+        while began.elapsed() < WARM_UP {
+            three_steps(&rig, 0).await?;
+        }
+        tokio::time::sleep(REST).await;
+        let (idle, stored) = (rig.megabytes("VmRSS").await?, rig.stored_bytes()?);
+        let whole = rig.start(&self.name(), json!({ "n": n }));
+        let seconds = match self.workload {
+            Workload::Chain | Workload::Payload => timed(rig.run(whole, n)).await?,
+            Workload::Fanout => timed(rig.run(whole, n * (n + 1) / 2)).await?,
+            Workload::Effects => {
+                let host = serve().await?;
+                let mut start = rig.start("effects", json!({ "n": n, "url": format!("http://{host}/") }));
+                start.permissions.grants.net.push(NetGrant::parse(&host, false)?);
+                timed(rig.run(start, n)).await?
+            }
+            Workload::Runs => timed(many(n, |index| three_steps(&rig, index))).await?,
+            Workload::Latency => {
+                let times = each_timed(n, async |index| timed(three_steps(&rig, index)).await).await?;
+                let notes = format!("p99 {}; {idle} MB when idle", self.figure(percentile(&times, 99)));
+                return Ok(Sample { seconds: percentile(&times, 50), notes });
+            }
+            Workload::CliCold | Workload::CliWarm => {
+                let command = async |_| {
+                    if self.workload == Workload::CliCold {
+                        rig.plane(&["runtime", "stop"])?;
+                    }
+                    timed(one_command(&rig, bench)).await
+                };
+                return Ok(Sample { seconds: percentile(&each_timed(n, command).await?, 50), notes: String::new() });
+            }
+            Workload::Waiting => return waiting(&rig, bench, n).await,
+        };
+        let (peak, each) = (rig.megabytes("VmHWM").await?, (rig.stored_bytes()? - stored) / n);
+        Ok(Sample { seconds, notes: format!("peak {peak} MB; {each} bytes each") })
+    }
+}
+
+/// Half of the runs wait for a command alone, and half have a deadline too.
+async fn waiting(rig: &Rig, bench: &Bench, n: u64) -> Outcome<Sample> {
+    const WATCHED: Duration = Duration::from_secs(2);
+    let start = async |index: u64| {
+        let seconds = index.is_multiple_of(2).then_some(86_400 + index);
+        Ok(rig.client.call(&rig.start("wait", json!({ "seconds": seconds }))).await.map(drop)?)
+    };
+    many(n, start).await?;
+    while rig.plane(&["ls", "--status", "running", "--json"])?.trim() != "[]" {
+        tokio::time::sleep(REST).await;
+    }
+    tokio::time::sleep(WATCHED).await;
+    let before = rig.ticks().await?;
+    tokio::time::sleep(WATCHED).await;
+    let (busy, memory) = (10 * (rig.ticks().await? - before), rig.megabytes("VmRSS").await?);
+    kill_process(Pid::from_raw(rig.pid().await?.cast_signed()).ok_or("no such process")?, Signal::KILL)?;
+    let seconds = timed(one_command(rig, bench)).await?;
+    Ok(Sample { seconds, notes: format!("{memory} MB; {busy} ms of CPU in {WATCHED:?}") })
+}
