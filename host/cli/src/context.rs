@@ -36,8 +36,9 @@ impl Error {
     pub const FAILED: u8 = 1;
     pub const USAGE: u8 = 2;
     pub const WAITING: u8 = 3;
-    /// What a shell gives for SIGINT and for SIGPIPE.
+    /// What a shell gives for SIGINT, SIGTERM and SIGPIPE.
     pub const INTERRUPTED: u8 = 130;
+    pub const TERMINATED: u8 = 143;
     const CLOSED_PIPE: u8 = 141;
 
     pub fn report(self, json: bool) -> ExitCode {

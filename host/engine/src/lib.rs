@@ -40,7 +40,7 @@ use plane_graph::{
     seam::{Sandbox, World},
 };
 use plane_store::Store;
-pub use plugins::LoadedPlugin;
+pub use plugins::{InstalledPacks, LoadedPlugin};
 pub use pool::Throttle;
 pub use replay::{Difference, Replayed};
 use rustc_hash::FxHashMap;
@@ -72,6 +72,8 @@ impl Default for Options {
 #[derive(Clone)]
 pub struct Engine(Arc<Shared>);
 
+type Observer = Box<dyn Fn(RunId, &plane_graph::fold::Summary) + Send + Sync>;
+
 struct Shared {
     store: Arc<dyn Store>,
     sandbox: Arc<dyn Sandbox>,
@@ -80,11 +82,13 @@ struct Shared {
     grace: Duration,
     pool: Arc<pool::Pool>,
     plugins: plugins::Cache,
+    packs: std::sync::OnceLock<Box<dyn InstalledPacks>>,
     /// The runs that are loaded or followed.
     feeds: Mutex<FxHashMap<RunId, Weak<feed::Feed>>>,
     activity: watch::Sender<frontier::Activity>,
     /// Each write holds it shared from its intent to its answer, and shutting down takes it whole.
     writing: Arc<RwLock<()>>,
+    observer: std::sync::OnceLock<Observer>,
 }
 
 impl Engine {
@@ -99,14 +103,21 @@ impl Engine {
             grace: options.grace,
             pool: pool::Pool::start(options.slots),
             plugins: plugins::Cache::default(),
+            packs: Default::default(),
             feeds: Mutex::default(),
             activity: watch::Sender::default(),
             writing: Arc::default(),
+            observer: std::sync::OnceLock::new(),
         }))
     }
 
     pub fn store(&self) -> &Arc<dyn Store> {
         &self.0.store
+    }
+
+    /// Has `observer` told of each commit that adds events, before any follower is. The first one counts.
+    pub fn observe(&self, observer: Observer) {
+        _ = self.0.observer.set(observer);
     }
 
     /// Replaces the limits on node types. A node takes the first that matches it.

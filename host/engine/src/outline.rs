@@ -45,6 +45,11 @@ impl Outline {
         self.facts.plugins.get(usize::from(node.plugin)).ok_or_else(|| self.unsound())
     }
 
+    /// Gives back the fold that it was made from, if it was.
+    pub fn into_fold(self) -> Option<RunState> {
+        if let Details::Folded(state) = self.details { Some(*state) } else { None }
+    }
+
     fn unsound(&self) -> Failure {
         Failure::error(format!("the outline of run {} changed while it was being read", self.log.run()))
             .hint("try again; if this goes on, `plane verify --reindex` rebuilds it")

@@ -10,6 +10,7 @@ pub mod permissions;
 mod runtime;
 pub mod schedule;
 mod server;
+mod supplies;
 pub mod views;
 mod wire;
 

@@ -4,13 +4,15 @@ use std::{fmt::Display, io::Write, path::PathBuf, sync::Arc, time::Duration};
 
 use plane_effects::Outside;
 use plane_engine::{Clock, Engine, Parts, SystemClock};
-use plane_graph::{Failure, Time};
+use plane_graph::{Failure, RunId, Time, fold::Summary};
 use plane_sandbox::{Compiler, Wasm};
 use plane_store::Sqlite;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{sync::watch, task::JoinHandle};
 
-use crate::{Home, Leaving, Tenure, api::input::Inputs, config::ConfigFile, schedule::Schedules, wire::Build};
+use crate::{
+    Home, Leaving, Tenure, api::input::Inputs, config::ConfigFile, schedule::Schedules, supplies::Holders, wire::Build,
+};
 
 /// How long a runtime that was started on demand stays when it has nothing to do.
 const LINGER: Duration = Duration::from_secs(300);
@@ -23,6 +25,9 @@ pub struct Runtime {
     pub(crate) config: Arc<ConfigFile>,
     pub(crate) schedules: Schedules,
     pub(crate) inputs: Inputs,
+    pub(crate) holders: Holders,
+    /// Changes with each commit of any child run.
+    pub(crate) child_commits: watch::Sender<()>,
     pub(crate) build: Build,
     pub(crate) tenure: Tenure,
     pub(crate) started: Time,
@@ -57,13 +62,40 @@ impl Runtime {
         engine.restore_index().await?;
         let schedules = Schedules::load(&*store).await?;
         let (inputs, started, leaving) = (Inputs::default(), SystemClock.now(), watch::Sender::default());
-        let runtime = Self { home, engine, outside, store, config, schedules, inputs, build, tenure, started, leaving };
+        let (holders, child_commits) = (Holders::default(), watch::Sender::default());
+        let runtime = Arc::new(Self {
+            home,
+            engine,
+            outside,
+            store,
+            config,
+            schedules,
+            inputs,
+            holders,
+            child_commits,
+            build,
+            tenure,
+            started,
+            leaving,
+        });
+        let observer = Arc::downgrade(&runtime);
+        runtime.engine.observe(Box::new(move |run, summary| {
+            observer.upgrade().inspect(|runtime| runtime.committed(run, summary));
+        }));
         // Its limits must hold before runs resume. A mistake in it must not keep people from their runs.
         if let Err(mistake) = runtime.config() {
             runtime.complain(mistake);
         }
         runtime.engine.recover();
-        Ok(Arc::new(runtime))
+        Ok(runtime)
+    }
+
+    fn committed(&self, run: RunId, summary: &Summary) {
+        if summary.parent.is_some() {
+            self.child_commits.send_replace(());
+        } else if summary.status.has_ended() {
+            self.release(run);
+        }
     }
 
     /// Whether no run is at work or has a timer, and no schedule will start one.
@@ -96,7 +128,7 @@ impl Runtime {
         loop {
             self.engine.idle().await;
             tokio::time::sleep(LINGER).await;
-            if self.is_idle().await {
+            if self.is_idle().await && self.holders.is_empty() {
                 return;
             }
         }

@@ -1,21 +1,31 @@
-//! Stays with a run: shows what it does, and prints its outcome.
+//! Stays with a run: shows what it does, asks its questions, and prints its outcome.
 //!
 //! Invariant: the run does not depend on this. If the runtime dies, the next one is followed from
 //! the same event.
 
-use std::io::{self, Write};
+mod dialogue;
+mod keyboard;
+mod screen;
+mod show;
 
+use dialogue::Dialogue;
+use keyboard::Keyboard;
 use plane_engine::{Outcome, Until};
-use plane_graph::{Failure, RunId, call::Note};
+use plane_graph::{Failure, RunId, Seq};
 use plane_server::{
-    Answer, ClientError, Leaving, Next,
+    Answer, ClientError, Launch, Leaving, Next,
     api::{FeedInput, Follow, Followed, News, Report, Request, Start, StartAndFollow, Watch},
+    signalled,
 };
-use tokio::io::AsyncReadExt;
+use serde_json::json;
+use show::Show;
+pub use show::print_pending;
+use tokio::signal::unix::SignalKind;
 
-use crate::context::{Context, Error, Result, explain, labelled, print_json, say};
+use crate::context::{Context, Error, Result, print_json, say};
 
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
 pub struct AttachFlags {
     /// Print the run's id, and leave it to run in the background
     #[arg(short, long)]
@@ -25,74 +35,142 @@ pub struct AttachFlags {
     pub no_wait: bool,
 }
 
-pub async fn start(context: &Context, start: Start, flags: &AttachFlags) -> Result {
-    let watch = Watch { until: if flags.no_wait { Until::NeedsPerson } else { Until::Ended } };
-    let mut seen = Seen { run: start.run_id(), next: 0, command: false };
-    let mut followed = seen.read(context, context.client.send(&StartAndFollow { start, watch }).await?).await?;
-    loop {
-        match followed {
-            Followed::Reached(outcome) => return seen.conclude(outcome),
-            Followed::RuntimeLeft(Leaving::Stopped) => return Err(Failure::error("the runtime was stopped").into()),
-            Followed::RuntimeLeft(Leaving::HandingOver) => {
-                let answer = context.client.send(&Follow { run: seen.run, from: seen.next, watch }).await?;
-                followed = seen.read(context, answer).await?;
-            }
-        }
-    }
+pub async fn start(context: &Context, start: Start, no_wait: bool) -> Result {
+    let session = Session::new(context, start.run_id(), 0, no_wait);
+    let watch = session.watch;
+    session.stay(&StartAndFollow { start, watch }).await
 }
 
-struct Seen {
+pub async fn follow(context: &Context, run: RunId, from: Seq, no_wait: bool) -> Result {
+    let session = Session::new(context, run, from, no_wait);
+    let watch = session.watch;
+    session.stay(&Follow { run, from, watch }).await
+}
+
+struct Session<'a> {
+    context: &'a Context,
     run: RunId,
-    next: u64,
-    command: bool,
+    next: Seq,
+    watch: Watch,
+    show: Show,
+    keyboard: Keyboard,
+    dialogue: Dialogue<'a>,
+    /// Whether the run's command waits for standard input.
+    wants_input: bool,
 }
 
-impl Seen {
-    async fn read<R>(&mut self, context: &Context, mut answer: Answer<R>) -> Result<Followed>
-    where
-        R: Request<Item = News, Reply = Followed>,
-    {
+impl<'a> Session<'a> {
+    fn new(context: &'a Context, run: RunId, next: Seq, no_wait: bool) -> Self {
+        let show = Show::new(run);
+        let watch =
+            Watch { until: if no_wait { Until::NeedsPerson } else { Until::Ended }, tree: show.screen.is_live() };
+        let dialogue = Dialogue::new(context, run, !no_wait && Keyboard::is_attended());
+        Self { context, run, next, watch, show, keyboard: Keyboard::default(), dialogue, wants_input: false }
+    }
+
+    async fn stay(mut self, first: &impl Request<Item = News, Reply = Followed>) -> Result {
+        let (run, hosts) = (self.run, self.context.client.launches() == Launch::Foreground);
+        let reached = tokio::select! {
+            biased;
+            () = signalled(SignalKind::interrupt()) => Err(Error::Exit(Error::INTERRUPTED)),
+            () = signalled(SignalKind::terminate()), if hosts => Err(Error::Exit(Error::TERMINATED)),
+            reached = self.reach(first) => reached,
+        };
+        self.show.finish(reached.as_ref().ok());
+        match reached {
+            Ok(outcome) => self.conclude(outcome),
+            Err(error @ Error::Exit(Error::INTERRUPTED | Error::TERMINATED)) => {
+                let fate =
+                    if self.context.client.is_hosting() { "carries on when a runtime next starts" } else { "goes on" };
+                say(&format!("\nrun {run} {fate}\n  follow it: plane follow {run}\n  cancel it: plane cancel {run}"));
+                Err(error)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn reach(&mut self, first: &impl Request<Item = News, Reply = Followed>) -> Result<Outcome> {
+        let (client, run) = (&self.context.client, self.run);
+        let mut followed = self.read(client.send(first).await?).await?;
         loop {
-            let News { next, report } = match answer.next().await {
-                Ok(Next::Item(news)) => news,
-                Ok(Next::Reply(followed)) => return Ok(followed),
-                Err(ClientError::Lost) => return Ok(Followed::RuntimeLeft(Leaving::HandingOver)),
-                Err(error) => return Err(error.into()),
+            followed = match followed {
+                Followed::Reached(outcome) => return Ok(outcome),
+                Followed::RuntimeLeft(Leaving::Stopped) => {
+                    let failure = Failure::error(format!("the runtime was stopped before run {run} had ended"));
+                    return Err(failure
+                        .hint(format!("`plane follow {run}` starts it again, and the run carries on"))
+                        .into());
+                }
+                Followed::RuntimeLeft(Leaving::HandingOver) => {
+                    self.wants_input = false;
+                    self.read(client.send(&Follow { run, from: self.next, watch: self.watch }).await?).await?
+                }
             };
-            self.next = next;
-            match report {
-                Report::Attached { command } => self.command = command,
-                Report::WantsInput => {
-                    let mut bytes = Vec::with_capacity(256 << 10);
-                    tokio::io::stdin().read_buf(&mut bytes).await?;
-                    context.call(&FeedInput { run: self.run, bytes: bytes.into() }).await?;
-                }
-                Report::Note { note: Note::Stdout(bytes), .. } if self.command => {
-                    io::stdout().write_all(&bytes)?;
-                    io::stdout().flush()?;
-                }
-                Report::Note { note: Note::Stderr(bytes), .. } if self.command => io::stderr().write_all(&bytes)?,
-                Report::Note { name, note, .. } => say(&labelled(
-                    crate::views::text::safe(&name),
-                    &match note {
-                        Note::Log(_, text) => text,
-                        Note::Stdout(bytes) | Note::Stderr(bytes) => String::from_utf8_lossy(&bytes).into(),
-                        Note::Ui(message) => message.0,
-                    },
-                )),
-                Report::Stalled(why) => say(&explain("stalled", &why)),
+        }
+    }
+
+    async fn read<R: Request<Item = News, Reply = Followed>>(&mut self, mut answer: Answer<R>) -> Result<Followed> {
+        loop {
+            let listens = self.dialogue.listens();
+            tokio::select! {
+                biased;
+                typed = self.keyboard.read(), if listens || self.wants_input => match typed {
+                    typed if listens => self.dialogue.hear(&typed.unwrap_or_default(), &mut self.show).await,
+                    typed => self.feed(typed).await?,
+                },
+                () = answer.ready() => match answer.next().await {
+                    Ok(Next::Item(news)) => self.take(news)?,
+                    Ok(Next::Reply(followed)) => return Ok(followed),
+                    Err(ClientError::Lost) => return Ok(Followed::RuntimeLeft(Leaving::HandingOver)),
+                    Err(error) => return Err(error.into()),
+                },
+                reply = self.dialogue.reply() => self.show.screen.print(reply),
+                () = Show::until(self.show.refusals_due) => self.show.print_refusals(None),
             }
         }
     }
 
-    fn conclude(&self, outcome: Outcome) -> Result {
-        match outcome.result {
-            None => Err(Error::Exit(Error::WAITING)),
-            Some(Ok(_)) if self.command => Ok(()),
+    async fn feed(&mut self, read: std::io::Result<Vec<u8>>) -> Result {
+        let bytes = read.map_err(|error| Failure::error(format!("cannot read standard input: {error}")))?;
+        self.wants_input = false;
+        // If the run is past wanting it, the news of why is on its way.
+        let _ = self.context.call(&FeedInput { run: self.run, bytes: bytes.into() }).await;
+        Ok(())
+    }
+
+    fn take(&mut self, News { next, report }: News) -> Result {
+        self.next = next;
+        match report {
+            Report::WantsInput => self.wants_input = true,
+            Report::TakesCommands => self.dialogue.offer_commands(&mut self.show),
+            Report::Pending { oldest, count } => {
+                (self.show.pending, self.show.pending_count) = (oldest, count);
+                if self.dialogue.ask_next(&mut self.show) {
+                    self.keyboard.discard_typed();
+                }
+            }
+            report => self.show.report(report)?,
+        }
+        Ok(())
+    }
+
+    fn conclude(&self, Outcome { status, result }: Outcome) -> Result {
+        let (run, command) = (self.run, self.show.command);
+        match result {
+            None => {
+                if self.context.json && !command {
+                    print_json(&json!({ "id": run, "status": status, "pending": self.show.pending }))?;
+                }
+                say(&format!("run {run} waits for a person; `plane follow {run}` attaches to it again"));
+                Err(Error::Exit(Error::WAITING))
+            }
+            Some(Ok(_)) if command => Ok(()),
             Some(Ok(result)) => print_json(&result),
             Some(Err(failure)) => {
-                let status = failure.data.as_ref().and_then(|data| data.parse().ok()?["exit"].as_u64());
-                Err(status.filter(|_| self.command).map_or(Error::Failed(failure), |status| Error::Exit(status as u8)))
+                let status = failure.data.as_ref().and_then(|data| data.parse().ok()?["exit"].as_i64());
+                // The system keeps the low byte, which must not turn a failure into a success.
+                let status = status.filter(|_| command).map(|status| (status as u8).max(Error::FAILED));
+                Err(status.map_or(Error::Failed(failure), Error::Exit))
             }
         }
     }

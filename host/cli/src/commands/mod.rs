@@ -1,8 +1,16 @@
 //! One module for each command, with its flags and what it does. The views are in `crate::views`.
 
 pub mod build;
+pub mod cancel;
 pub mod config;
+pub mod decide;
+pub mod follow;
 pub mod inspect;
+pub mod replay;
+pub mod resume;
+pub mod retry;
 pub mod run;
 pub mod runtime;
 pub mod schedule;
+pub mod send;
+pub mod tidy;

@@ -64,7 +64,7 @@ impl Args {
         start.key = self.key;
         start.supplies = Supplies::gather(&start.permissions.grants).map_err(Error::Usage)?;
         if !self.attach.detach {
-            return attach::start(context, start, &self.attach).await;
+            return attach::start(context, start, self.attach.no_wait).await;
         }
         let started = context.call(&start).await?;
         context.print(&json!({ "id": started.run, "created": started.created }), || [started.run.to_string()])

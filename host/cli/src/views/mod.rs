@@ -7,7 +7,7 @@ pub mod graph;
 pub mod list;
 pub mod logs;
 pub mod pending;
-mod phrases;
+pub mod phrases;
 pub mod show;
 pub mod stream;
 pub mod subject;

@@ -65,7 +65,7 @@ fn facts(run: &Shown) -> Vec<(&'static str, String)> {
     facts
 }
 
-fn branch(Branch { depth, twig }: &Branch) -> String {
+pub fn branch(Branch { depth, twig }: &Branch) -> String {
     let under = |beneath: u64| if beneath > 0 { format!(" (and {beneath} beneath)") } else { String::new() };
     let text = match twig {
         Twig::Node { node, beneath } => {

@@ -7,23 +7,30 @@
 
 mod follow;
 pub(crate) mod input;
+mod operate;
 mod plugins;
 mod runs;
 mod runtime;
+mod tidy;
 
 use std::{marker::PhantomData, sync::Arc};
 
-pub use follow::{Follow, Followed, News, Report, StartAndFollow, Watch};
+pub use follow::{Follow, Followed, Frame, News, Report, StartAndFollow, Watch};
 pub use input::FeedInput;
+pub use operate::{
+    Await, AwaitDelivery, Cancel, Decide, FindRun, ListCommands, ListSecrets, Replay, Resume, Retry, Secrets,
+    SendCommand,
+};
 use plane_graph::Failure;
 pub use plugins::{AddPlugin, FindPlugin, Plugin};
 pub use runs::{Start, StartAndAwait};
 pub use runtime::{Status, Stop, Vitals};
 use serde::{Serialize, de::DeserializeOwned};
+pub use tidy::{Clear, Purge, Select, Selection};
 
 use crate::{
     Runtime,
-    wire::{Frame, Part, Wire, mismatch},
+    wire::{self, Part, Wire, mismatch},
 };
 
 pub trait Request: Serialize + DeserializeOwned + Send + Sync {
@@ -42,7 +49,7 @@ pub trait Request: Serialize + DeserializeOwned + Send + Sync {
     ) -> impl Future<Output = Result<Self::Reply, Failure>> + Send;
 }
 
-pub(crate) async fn dispatch(name: &str, body: Frame, runtime: &Arc<Runtime>, user: &str, wire: &mut Wire) {
+pub(crate) async fn dispatch(name: &str, body: wire::Frame, runtime: &Arc<Runtime>, user: &str, wire: &mut Wire) {
     macro_rules! requests {
         ($($request:ty,)*) => {
             match name {
@@ -62,6 +69,20 @@ pub(crate) async fn dispatch(name: &str, body: Frame, runtime: &Arc<Runtime>, us
         follow::StartAndFollow,
         follow::Follow,
         input::FeedInput,
+        operate::FindRun,
+        operate::Await,
+        operate::Cancel,
+        operate::ListSecrets,
+        operate::Retry,
+        operate::Resume,
+        operate::Decide,
+        operate::ListCommands,
+        operate::SendCommand,
+        operate::AwaitDelivery,
+        operate::Replay,
+        tidy::Select,
+        tidy::Clear,
+        tidy::Purge,
         crate::config::ShowConfig,
         crate::schedule::AddSchedule,
         crate::schedule::ListSchedules,
@@ -81,7 +102,12 @@ pub(crate) async fn dispatch(name: &str, body: Frame, runtime: &Arc<Runtime>, us
     }
 }
 
-async fn answer<R: Request>(body: Frame, runtime: &Arc<Runtime>, user: &str, wire: &mut Wire) -> Result<(), Failure> {
+async fn answer<R: Request>(
+    body: wire::Frame,
+    runtime: &Arc<Runtime>,
+    user: &str,
+    wire: &mut Wire,
+) -> Result<(), Failure> {
     let reply = body.decode::<R>()?.serve(runtime, &mut Caller { user, wire, item: PhantomData }).await?;
     wire.queue(&Part::<(), _>::Reply(reply))
 }
@@ -104,6 +130,15 @@ impl<Item: Serialize> Caller<'_, Item> {
 
     pub async fn flush(&mut self) -> Result<(), Failure> {
         self.wire.flush().await.map_err(|_| left())
+    }
+
+    /// Gives up on `work` if the client leaves.
+    pub async fn waits_for<T>(&mut self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        tokio::select! {
+            biased;
+            done = work => done,
+            gone = self.gone() => Err(gone),
+        }
     }
 
     /// Waits for the client to leave.

@@ -59,13 +59,18 @@ impl Start {
 
 impl Runtime {
     pub async fn start(&self, start: Start, by: &str) -> Result<Started, Failure> {
-        self.engine.start(self.prepare(start, by).await?).await
+        let run = start.run_id();
+        let started = self.engine.start(self.prepare(start, by).await?).await;
+        if !started.as_ref().is_ok_and(|started| started.created) {
+            self.release_unless_live(run).await;
+        }
+        started
     }
 
     async fn prepare(&self, start: Start, by: &str) -> Result<NewRun, Failure> {
         let (run, settings) = (start.run_id(), self.settings_for(&start).await?);
         let Start { id, plugins, node, input, supplies, timeout, key, labels, .. } = start;
-        self.outside.supply(run, supplies);
+        self.supply(run, supplies);
         Ok(NewRun { plugins, node, input, settings, timeout, key, id: Some(id), labels, by: by.into() })
     }
 }
@@ -95,11 +100,17 @@ impl Request for StartAndAwait {
     type Reply = (Started, Outcome);
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Self::Reply, Failure> {
+        let run = self.start.run_id();
         let new = runtime.prepare(self.start, caller.user).await?;
-        tokio::select! {
-            biased;
-            ended = runtime.engine.run(new, self.until) => ended,
-            gone = caller.gone() => Err(gone),
-        }
+        let ended = runtime.engine.run(new, self.until);
+        caller
+            .waits_for(async {
+                let ended = ended.await;
+                if !ended.as_ref().is_ok_and(|(started, _)| started.created) {
+                    runtime.release_unless_live(run).await;
+                }
+                ended
+            })
+            .await
     }
 }

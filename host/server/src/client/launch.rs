@@ -1,7 +1,7 @@
 //! Starts a runtime for a client that found none, or an older one.
 //!
 //! Invariant: a runtime in the background keeps nothing of the command that started it: no pipe,
-//! terminal, directory or credential.
+//! terminal or directory, and no variable but those listed here.
 
 use std::{fs::File, os::fd::AsFd, path::PathBuf, process::Stdio};
 
@@ -23,6 +23,8 @@ pub enum Launch {
 
 /// The variables that say where the system keeps things.
 const INHERITED: [&str; 7] = ["HOME", "PATH", "TMPDIR", "TZDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "RUST_BACKTRACE"];
+/// In either case. A run that resumes after a crash must not go around the operator's proxy.
+const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
 impl Client {
     /// The hidden subcommand of `plane` that calls [`Server::run_in_background`].
@@ -55,6 +57,7 @@ impl Client {
             .arg(Self::BACKGROUND_COMMAND)
             .env_clear()
             .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .envs(std::env::vars_os().filter(|(name, _)| PROXIES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy))))
             .env("PLANE_HOME", shared.home.path())
             .current_dir("/")
             .stdin(start_lock)

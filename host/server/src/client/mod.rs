@@ -72,6 +72,15 @@ impl Client {
         &self.0.home
     }
 
+    pub fn launches(&self) -> Launch {
+        self.0.launch
+    }
+
+    /// Whether the runtime is in this process.
+    pub fn is_hosting(&self) -> bool {
+        self.0.hosted.lock().is_some()
+    }
+
     /// Gives the reply, and drops any items.
     pub async fn call<R: Request>(&self, request: &R) -> Result<R::Reply, ClientError> {
         let mut answer = self.send(request).await?;

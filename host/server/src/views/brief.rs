@@ -62,7 +62,10 @@ pub(super) fn excerpt(text: &str) -> String {
 
 impl Brief {
     pub(super) async fn of(outline: &Outline, id: NodeId, node: &Detail) -> Result<Self, Failure> {
-        let log = &outline.log;
+        Self::named(&outline.log, id, outline.shape.name(id), node).await
+    }
+
+    pub(crate) async fn named(log: &Log, id: NodeId, name: &str, node: &Detail) -> Result<Self, Failure> {
         let label = label(log, node).await?;
         let result = match node.outcome.filter(|_| node.status == NodeStatus::Done) {
             Some(seq) => Some(Glimpse::of(log, seq, |result: Json| result).await?),
@@ -70,7 +73,7 @@ impl Brief {
         };
         Ok(Self {
             id,
-            name: outline.shape.name(id).into(),
+            name: name.into(),
             label,
             status: node.status,
             origin: node.origin,

@@ -64,16 +64,14 @@ impl Request for Logs {
                         lines.add(&event, node, &walk.state.node(node).name, note);
                     }
                 }
-                Kind::Ended(_) => [Source::Stdout, Source::Stderr].into_iter().for_each(|it| lines.end((node, it))),
+                Kind::Ended(_) => lines.end_node(node),
                 _ => {}
             }
             for line in lines.whole.drain(..) {
                 caller.push(line).await?;
             }
         }
-        while let Some(&stream) = lines.unfinished.keys().next() {
-            lines.end(stream);
-        }
+        lines.end_all();
         for line in lines.whole {
             caller.push(line).await?;
         }
@@ -83,13 +81,13 @@ impl Request for Logs {
 
 /// Puts streams back together, since a write may end inside a line or a character.
 #[derive(Default)]
-struct Lines {
-    whole: Vec<LogLine>,
+pub(crate) struct Lines {
+    pub whole: Vec<LogLine>,
     unfinished: BTreeMap<(NodeId, Source), (LogLine, Vec<u8>)>,
 }
 
 impl Lines {
-    fn add(&mut self, event: &Event, node: NodeId, name: &str, note: Note) {
+    pub fn add(&mut self, event: &Event, node: NodeId, name: &str, note: Note) {
         let line =
             |source, text| LogLine { seq: event.seq, time: Stamp(event.time), node, name: name.into(), source, text };
         let (source, bytes) = match note {
@@ -108,6 +106,16 @@ impl Lines {
             if part.ends_with(b"\n") || so_far.len() >= LONGEST_LINE {
                 self.end((node, source));
             }
+        }
+    }
+
+    pub fn end_node(&mut self, node: NodeId) {
+        [Source::Stdout, Source::Stderr].into_iter().for_each(|source| self.end((node, source)));
+    }
+
+    pub fn end_all(&mut self) {
+        while let Some(&stream) = self.unfinished.keys().next() {
+            self.end(stream);
         }
     }
 

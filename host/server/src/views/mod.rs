@@ -20,13 +20,16 @@ pub use brief::{Brief, Glimpse};
 pub use events::{EventRow, Events};
 pub use graph::{Drawing, Figure, Graph, Vertex};
 pub use list::{List, Listed};
+pub(crate) use logs::Lines;
 pub use logs::{LogLine, Logs, Source};
+pub(crate) use pending::of as pending_of;
 pub use pending::{ListPending, PendingItem};
 use plane_graph::Time;
 pub use plot::TurningPoint;
 use serde::{Deserialize, Serialize, Serializer};
 pub use show::{NodeRow, Refusal, Show, Shown};
 pub use subject::{Subject, find_run};
+pub(crate) use tree::of as tree_of;
 pub use tree::{Branch, Twig};
 pub use why::{Act, Passage, Story, Why};
 

@@ -62,7 +62,7 @@ impl Request for ListPending {
     }
 }
 
-pub(super) async fn of(outline: &Outline, most: usize) -> Result<Vec<PendingItem>, Failure> {
+pub(crate) async fn of(outline: &Outline, most: usize) -> Result<Vec<PendingItem>, Failure> {
     let Outline { facts, shape, log, .. } = outline;
     let mut items = Vec::new();
     for &(call, pending) in facts.pending.iter().take(most) {

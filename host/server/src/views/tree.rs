@@ -58,7 +58,7 @@ struct Planner<'a> {
     interest: Vec<u8>,
 }
 
-pub(super) async fn of(outline: &Outline) -> Result<Vec<Branch>, Failure> {
+pub(crate) async fn of(outline: &Outline) -> Result<Vec<Branch>, Failure> {
     let planner = Planner::new(&outline.shape);
     let mut opened = planner.open();
     let mut lines = Vec::new();

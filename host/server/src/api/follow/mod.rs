@@ -3,23 +3,31 @@
 //! Invariant: a client that resumes from the last [`News::next`] that it saw misses no output and
 //! gets none twice.
 
+mod glance;
+mod narrate;
+
 use std::sync::Arc;
 
 use plane_engine::{History, Outcome, Until, Update};
 use plane_graph::{
-    Failure, NodeId, RunId, Seq,
-    call::{self, Note},
-    event::{CallKind, Event, Kind},
+    Blob, Failure, NodeId, RunId, Seq,
+    call::Progress,
     fold::{RunState, RunStatus},
 };
 use serde::{Deserialize, Serialize};
 
+use self::{glance::Glancer, narrate::Narrator};
 use super::{Caller, Request, Start, input::Connection};
-use crate::{Leaving, Runtime};
+use crate::{
+    Leaving, Runtime,
+    views::{Branch, Brief, LogLine, PendingItem},
+};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Watch {
     pub until: Until,
+    /// Whether the client redraws a tree, rather than printing a line for each node.
+    pub tree: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -48,15 +56,41 @@ pub enum Report {
     Attached {
         command: bool,
     },
+    /// A node that takes commands has started.
+    TakesCommands,
     /// The command reads its standard input. [`super::FeedInput`] answers.
     WantsInput,
-    Note {
-        node: NodeId,
-        name: String,
-        note: Note,
+    /// What a plain command writes.
+    Output {
+        stderr: bool,
+        bytes: Blob,
+    },
+    /// What any other node logs or prints.
+    Line(LogLine),
+    /// Only for the first nodes, and the first failures after them.
+    Ended(Box<Brief>),
+    Refused(Failure),
+    Frame(Frame),
+    /// The oldest items that wait for a person, in the run or its child runs, and how many there are.
+    Pending {
+        oldest: Vec<PendingItem>,
+        count: u64,
     },
     /// The run carries on by itself once it can.
     Stalled(Failure),
+}
+
+/// How the run stands.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Frame {
+    pub status: RunStatus,
+    pub nodes: u64,
+    pub ended: u64,
+    /// From its start to its latest event.
+    pub took_micros: u64,
+    /// Empty unless it was asked for.
+    pub tree: Vec<Branch>,
+    pub progress: Vec<(NodeId, Progress)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -94,7 +128,7 @@ impl Request for Follow {
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, News>) -> Result<Followed, Failure> {
         let state = runtime.engine.history(self.run).await?.state;
-        let command = match state.root() {
+        let command = match state.root().filter(|_| state.launch.parent.is_none()) {
             Some(root) => runtime.engine.plugin(state.plugin(root).digest).await?.description().command,
             None => false,
         };
@@ -102,6 +136,7 @@ impl Request for Follow {
     }
 }
 
+/// `state` is the run as it stood when the client came, so that an old failure is not taken for the end.
 async fn follow(
     runtime: &Runtime,
     caller: &mut Caller<'_, News>,
@@ -110,47 +145,49 @@ async fn follow(
     command: bool,
     input: Option<Connection<'_>>,
 ) -> Result<Followed, Failure> {
-    let mut next = from.min(state.len);
-    let mut follower = runtime.engine.follow(run, next);
+    let mut follower = runtime.engine.follow(run, from.min(state.len));
+    let mut narrator = Narrator::new(runtime, &state, from.min(state.len), command, !watch.tree).await?;
+    let mut glancer = Glancer::new(runtime, &state, watch.tree && !command);
     let mut history = History { state, log: follower.log().clone() };
-    caller.push(News { next, report: Report::Attached { command } }).await?;
-    loop {
-        let (state, caught_up) = (&history.state, next >= history.state.len);
+    let mut reports = vec![Report::Attached { command }];
+    let reached = loop {
+        narrator.tell(caller, &mut reports).await?;
+        let (state, caught_up) = (&history.state, narrator.next >= history.state.len);
         if let Some(root) = state.root().filter(|_| caught_up && state.status().has_ended()) {
-            return Ok(Followed::Reached(Outcome { status: state.status(), result: history.outcome(root).await? }));
+            break Outcome { status: state.status(), result: history.outcome(root).await? };
         }
-        let may_need_person = caught_up && state.status() == RunStatus::Waiting && !state.pending.is_empty();
+        let may_leave = watch.until == Until::NeedsPerson && caught_up && state.status() == RunStatus::Waiting;
+        if may_leave && glancer.child_needs_person {
+            break Outcome { status: RunStatus::Waiting, result: None };
+        }
+        let may_leave = may_leave && !state.pending.is_empty();
         caller.flush().await?;
-        let report = tokio::select! {
+        tokio::select! {
             biased;
             why = runtime.leaving() => return Ok(Followed::RuntimeLeft(why)),
             gone = caller.gone() => return Err(gone),
+            () = glancer.due(), if caught_up && state.len > 0 => glancer.look(&mut history, &mut reports).await?,
             update = follower.next() => match update? {
-                Update::Events(events) => {
-                    for event in events {
-                        if event.seq == history.state.len {
-                            history.state.apply(&event).map_err(|misfit| Failure::error(misfit.to_string()))?;
-                        }
-                        next = event.seq + 1;
-                        if let Some(report) = report(&history, &event).await? {
-                            caller.push(News { next, report }).await?;
-                        }
+                Update::Events(events) => for event in events {
+                    if event.seq == history.state.len {
+                        history.state.apply(&event).map_err(|misfit| Failure::error(misfit.to_string()))?;
+                        glancer.note(&event);
                     }
-                    continue;
-                }
-                Update::Progress(..) => continue,
-                Update::Stalled(why) => Report::Stalled(why),
+                    narrator.narrate(&history, &event, &mut reports).await?;
+                    narrator.tell(caller, &mut reports).await?;
+                },
+                Update::Progress(node, progress) => glancer.note_progress(node, progress),
+                Update::Stalled(why) => reports.push(Report::Stalled(why)),
             },
-            Some(()) = async { input.as_ref()?.wanted.notified().await; Some(()) } => Report::WantsInput,
-            Ok(outcome @ Outcome { result: None, .. }) = runtime.engine.outcome(run, Until::NeedsPerson),
-                if may_need_person && watch.until == Until::NeedsPerson => return Ok(Followed::Reached(outcome)),
-        };
-        caller.push(News { next, report }).await?;
-    }
-}
-
-async fn report(history: &History, event: &Event) -> Result<Option<Report>, Failure> {
-    let (Some(node), Kind::Called(CallKind::Note)) = (event.node, &event.kind) else { return Ok(None) };
-    let call::Request::Note(note) = history.log.value_of(event).await? else { return Ok(None) };
-    Ok(Some(Report::Note { node, name: history.state.node(node).name.to_string(), note }))
+            Some(()) = async { input.as_ref()?.wanted.notified().await; Some(()) } => reports.push(Report::WantsInput),
+            // Only the engine knows whether a node that waits is about to wake.
+            Ok(outcome @ Outcome { result: None, .. }) = runtime.engine.outcome(run, Until::NeedsPerson), if may_leave => {
+                break outcome;
+            }
+        }
+    };
+    narrator.finish(&mut reports);
+    glancer.look_last(&mut history, &mut reports).await?;
+    narrator.tell(caller, &mut reports).await?;
+    Ok(Followed::Reached(reached))
 }

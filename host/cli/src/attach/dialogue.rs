@@ -1,0 +1,173 @@
+//! What a person at a terminal types to a run: approvals, answers and commands.
+//!
+//! Invariant: a line decides only the item that is on the screen, by its id, and only a plain yes approves.
+
+use std::collections::HashSet;
+
+use plane_engine::{PendingId, Resolution};
+use plane_graph::{Failure, RunId, event::PendingKind};
+use plane_server::{
+    api::{AwaitDelivery, Decide, ListCommands, SendCommand},
+    views::PendingItem,
+};
+use tokio::task::JoinSet;
+
+use super::show::{Show, pending_text};
+use crate::{
+    commands::{decide, inspect::describe_command, send},
+    context::{Context, explain, labelled},
+    params::{Schema, help},
+    views::text::safe,
+};
+
+/// A terminal drops what is typed on one line beyond this.
+const LONGEST_LINE: usize = 4_095;
+
+pub struct Dialogue<'a> {
+    context: &'a Context,
+    run: RunId,
+    attended: bool,
+    takes_commands: bool,
+    /// The item on the screen.
+    open: Option<PendingItem>,
+    /// Decided here, though the runtime may not have said so yet.
+    decided: HashSet<PendingId>,
+    /// Each gives the line that tells of a command's reply.
+    replies: JoinSet<String>,
+}
+
+fn is_askable(item: &PendingItem) -> bool {
+    matches!(item.kind, PendingKind::Approval | PendingKind::Question)
+}
+
+impl<'a> Dialogue<'a> {
+    pub fn new(context: &'a Context, run: RunId, attended: bool) -> Self {
+        let (decided, replies) = (HashSet::new(), JoinSet::new());
+        Self { context, run, attended, takes_commands: false, open: None, decided, replies }
+    }
+
+    pub fn listens(&self) -> bool {
+        self.attended && (self.open.is_some() || self.takes_commands)
+    }
+
+    pub fn offer_commands(&mut self, show: &mut Show) {
+        if !std::mem::replace(&mut self.takes_commands, true) && self.attended {
+            show.screen.freeze();
+            show.screen.print(format!("run {} takes commands: type /help", self.run));
+        }
+    }
+
+    /// Brings the screen up to date with `show.pending`. True if that puts a new question on it.
+    pub fn ask_next(&mut self, show: &mut Show) -> bool {
+        if self.open.take_if(|open| show.pending.iter().all(|item| item.id != open.id)).is_some() {
+            show.screen.release("\nthat is no longer pending\n");
+        }
+        show.print_pending(|item| self.decided.contains(&item.id) || (self.attended && is_askable(item)));
+        if self.open.is_some() || !self.attended {
+            return false;
+        }
+        self.open = show.pending.iter().find(|item| is_askable(item) && !self.decided.contains(&item.id)).cloned();
+        let Some(item) = &self.open else { return false };
+        let form = decide::form_of(item).unwrap_or_default();
+        let fields = Some(Schema::new(form.as_ref())).filter(|form| !form.fields().is_empty()).map(help::table);
+        let fields: String = fields.iter().flatten().map(|line| format!("  | {}\n", safe(line))).collect();
+        show.screen.ask(&format!("{}\n{fields}{}", pending_text(item, false), prompt(item)));
+        true
+    }
+
+    /// Takes a line, or nothing for the end of the input.
+    pub async fn hear(&mut self, typed: &[u8], show: &mut Show) {
+        if typed.is_empty() {
+            (self.attended, self.open) = (false, None);
+            show.screen.release("\n");
+            return show.print_pending(|item| self.decided.contains(&item.id));
+        }
+        let line = String::from_utf8_lossy(typed);
+        let said = match line.trim() {
+            _ if typed.len() > LONGEST_LINE => {
+                Err(Failure::invalid("the line is too long for a terminal").hint("use `plane answer` or `plane send`"))
+            }
+            "" => Ok(None),
+            line => match line.strip_prefix('/') {
+                Some(command) if self.takes_commands && !command.starts_with('/') => self.command(command).await,
+                Some(text) if self.takes_commands => self.decide(text).await,
+                _ => self.decide(line).await,
+            },
+        };
+        let said = said.unwrap_or_else(|failure| Some(explain("error", &failure)));
+        let said = said.map(|text| text + "\n").unwrap_or_default();
+        match &self.open {
+            Some(item) if self.decided.contains(&item.id) => {
+                self.open = None;
+                show.screen.release(&said);
+                if self.ask_next(show) {
+                    // A line typed ahead was meant for no item that the person has seen.
+                    super::Keyboard::default().discard_typed();
+                }
+            }
+            Some(item) => show.screen.ask(&format!("{said}{}", prompt(item))),
+            None if said.is_empty() => {}
+            None => show.screen.print(said.trim_end().into()),
+        }
+    }
+
+    async fn decide(&mut self, line: &str) -> Result<Option<String>, Failure> {
+        let Some(item) = &self.open else {
+            return Err(Failure::invalid("the run has asked nothing").hint("commands start with `/`; type /help"));
+        };
+        let resolution = match (item.kind, line.to_lowercase().as_str()) {
+            (PendingKind::Approval, "y" | "yes") => Resolution::Approve { params: None },
+            (PendingKind::Approval, "n" | "no") => Resolution::Reject { reason: None },
+            (PendingKind::Approval, "v" | "view") => return Ok(Some(pending_text(item, true))),
+            (PendingKind::Approval, _) => return Ok(None),
+            _ if line.starts_with("--") && decide::form_of(item)?.is_some() => {
+                Resolution::Answer(decide::answer(item, None, &words(line)?)?)
+            }
+            _ => Resolution::Answer(decide::answer(item, Some(line), &[])?),
+        };
+        let outcomes = self.context.client.call(&Decide { items: vec![item.id], resolution }).await?;
+        outcomes.into_iter().collect::<Result<(), _>>()?;
+        self.decided.insert(item.id);
+        Ok(None)
+    }
+
+    async fn command(&mut self, line: &str) -> Result<Option<String>, Failure> {
+        let (client, run, words) = (self.context.client.clone(), self.run, words(line)?);
+        let commands = client.call(&ListCommands { run, node: None }).await?;
+        let (name, words) = words.split_first().map_or(("help", &[][..]), |(name, words)| (name, words));
+        let is_help = name == "help" && commands.iter().all(|command| command.name != name);
+        if is_help || words.iter().any(|word| word == "--help") {
+            let lines = commands.iter().flat_map(|command| describe_command("/", command));
+            return Ok(Some(lines.map(|line| format!("  | {}", safe(&line))).collect::<Vec<_>>().join("\n")));
+        }
+        let message = send::message(run, &commands, name, words, None)?;
+        let message = client.call(&SendCommand { run, node: None, message }).await?;
+        self.replies.spawn(async move {
+            match client.call(&AwaitDelivery { run, message }).await {
+                Ok(delivery) => delivery.reply.map_or("received".into(), |reply| labelled("reply", &reply.0)),
+                Err(error) => explain("error", &error.into()),
+            }
+        });
+        Ok(None)
+    }
+
+    /// Waits for the reply to a command. Safe to cancel.
+    pub async fn reply(&mut self) -> String {
+        match self.replies.join_next().await {
+            Some(Ok(line)) => line,
+            _ => std::future::pending().await,
+        }
+    }
+}
+
+fn prompt(item: &PendingItem) -> String {
+    let id = item.id;
+    match item.kind {
+        PendingKind::Approval => format!("approve {id}? [y]es, [n]o, [v]iew all of it: "),
+        _ => format!("answer {id}: "),
+    }
+}
+
+fn words(line: &str) -> Result<Vec<String>, Failure> {
+    shlex::split(line).ok_or_else(|| Failure::invalid("a quote is not closed"))
+}

@@ -1,0 +1,251 @@
+//! What people do to one run, and to the items that wait for them.
+//!
+//! Invariant: a request that changes a run names it by its whole id, so `last` is resolved once.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use plane_effects::Supplies;
+use plane_engine::{Cancelled, Delivery, Outcome, PendingId, Replayed, Resolution, Until};
+use plane_graph::{
+    Failure, NodeId, RunId, Seq,
+    call::Message,
+    description::CommandType,
+    event::{PendingKind, Settings},
+    fold::RunState,
+    grants::SecretGrant,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Caller, Request};
+use crate::{Runtime, views::find_run};
+
+/// Decisions in flight together share their commits.
+const DECISIONS_AT_ONCE: usize = 512;
+
+/// The run that an id, the start of one, or `last` means.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FindRun(pub String);
+
+impl Request for FindRun {
+    const NAME: &str = "find-run";
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = RunId;
+
+    async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<RunId, Failure> {
+        find_run(&runtime.engine, &self.0).await
+    }
+}
+
+/// Waits for a run's durable outcome.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Await {
+    pub run: RunId,
+    pub until: Until,
+}
+
+impl Request for Await {
+    const NAME: &str = "await";
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = Outcome;
+
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Outcome, Failure> {
+        caller.waits_for(runtime.engine.outcome(self.run, self.until)).await
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Cancel {
+    pub run: RunId,
+    pub force: bool,
+}
+
+impl Request for Cancel {
+    const NAME: &str = "cancel";
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = Cancelled;
+
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Cancelled, Failure> {
+        runtime.engine.cancel(self.run, self.force, caller.user).await
+    }
+}
+
+/// What a client must look up again before it retries or resumes a run.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListSecrets(pub RunId);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Secrets {
+    pub granted: Vec<SecretGrant>,
+    /// Whether a node waits for one.
+    pub awaited: bool,
+}
+
+impl Request for ListSecrets {
+    const NAME: &str = "list-secrets";
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = Secrets;
+
+    async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Secrets, Failure> {
+        let history = runtime.engine.history(self.0).await?;
+        let settings: Settings = history.log.value(history.state.settings).await?;
+        let awaited = history.state.pending.values().any(|item| item.kind == PendingKind::Secret);
+        Ok(Secrets { granted: settings.grants.secrets, awaited })
+    }
+}
+
+/// Replies with the event from which to follow the run.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Retry {
+    pub run: RunId,
+    pub retry: plane_engine::Retry,
+    pub supplies: Supplies,
+}
+
+impl Request for Retry {
+    const NAME: &str = "retry";
+    const REPEATABLE: bool = false;
+    type Item = ();
+    type Reply = Seq;
+
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Seq, Failure> {
+        let top = runtime.supply_family(self.run, self.supplies).await?;
+        let retried = runtime.engine.retry(self.run, self.retry, caller.user).await;
+        if retried.is_err() {
+            runtime.release_unless_live(top).await;
+        }
+        retried
+    }
+}
+
+/// Replies with how many nodes were waiting for a secret.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Resume {
+    pub run: RunId,
+    pub more: plane_engine::Resume,
+    pub supplies: Supplies,
+}
+
+impl Request for Resume {
+    const NAME: &str = "resume";
+    const REPEATABLE: bool = false;
+    type Item = ();
+    type Reply = usize;
+
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<usize, Failure> {
+        let top = runtime.supply_family(self.run, self.supplies).await?;
+        let resumed = runtime.engine.resume(self.run, self.more, caller.user).await;
+        runtime.release_unless_live(top).await;
+        resumed
+    }
+}
+
+/// Decides each item on its own, and replies with how each went, in order.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Decide {
+    pub items: Vec<PendingId>,
+    pub resolution: Resolution,
+}
+
+impl Request for Decide {
+    const NAME: &str = "decide";
+    const REPEATABLE: bool = false;
+    type Item = ();
+    type Reply = Vec<Result<(), Failure>>;
+
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Self::Reply, Failure> {
+        let (resolution, user) = (&self.resolution, caller.user);
+        let decisions = futures::stream::iter(self.items).map(|id| runtime.engine.decide(id, resolution, user));
+        Ok(decisions.buffered(DECISIONS_AT_ONCE).collect().await)
+    }
+}
+
+/// The commands that a run's live nodes take, or one of them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListCommands {
+    pub run: RunId,
+    pub node: Option<NodeId>,
+}
+
+impl Request for ListCommands {
+    const NAME: &str = "list-commands";
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = Vec<CommandType>;
+
+    async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Vec<CommandType>, Failure> {
+        let state: RunState = runtime.engine.history(self.run).await?.state;
+        if state.status().has_ended() {
+            return Err(Failure::error(format!("run {} has ended, so it takes no commands", self.run)));
+        }
+        let only = self.node.map(|node| state.get(node).map(|_| state.holder(node)));
+        let ids = (0..state.nodes.len() as u32).map(NodeId);
+        let live = ids.filter(|&id| state.node(id).ended.is_none() && only.is_none_or(|only| only == Some(id)));
+        let types: std::collections::BTreeSet<_> =
+            live.map(|id| (state.plugin(id).digest, &state.node(id).name)).collect();
+        let mut commands: Vec<CommandType> = Vec::new();
+        for (digest, name) in types {
+            let plugin = runtime.engine.plugin(digest).await?;
+            for command in plugin.description().node(name).iter().flat_map(|node| &node.commands) {
+                if !commands.contains(command) {
+                    commands.push(command.clone());
+                }
+            }
+        }
+        Ok(commands)
+    }
+}
+
+/// Puts a command in a node's mailbox, and replies with the event for [`AwaitDelivery`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SendCommand {
+    pub run: RunId,
+    pub node: Option<NodeId>,
+    pub message: Message,
+}
+
+impl Request for SendCommand {
+    const NAME: &str = "send";
+    const REPEATABLE: bool = false;
+    type Item = ();
+    type Reply = Seq;
+
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Seq, Failure> {
+        runtime.engine.send(self.run, self.node, &self.message, caller.user).await
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AwaitDelivery {
+    pub run: RunId,
+    pub message: Seq,
+}
+
+impl Request for AwaitDelivery {
+    const NAME: &str = "await-delivery";
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = Delivery;
+
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Delivery, Failure> {
+        caller.waits_for(runtime.engine.delivery(self.run, self.message)).await
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Replay(pub RunId);
+
+impl Request for Replay {
+    const NAME: &str = "replay";
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = Replayed;
+
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Replayed, Failure> {
+        caller.waits_for(runtime.engine.replay(self.0)).await
+    }
+}
