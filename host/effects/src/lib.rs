@@ -26,7 +26,7 @@ use self::{
     run::Runs,
 };
 pub use self::{
-    http::{DEFAULT_CONCURRENCY, HostLimit, Proxy, Resolver},
+    http::{DEFAULT_CONCURRENCY, Direct, HostLimit, Proxy, Resolver},
     run::{Stdin, Supplies},
     secrets::SecretValue,
 };

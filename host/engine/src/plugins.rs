@@ -82,7 +82,19 @@ impl LoadedPlugin {
     }
 }
 
+/// Where a node's `load` finds a pack by its name.
+#[async_trait::async_trait]
+pub trait InstalledPacks: Send + Sync {
+    /// Adds the plugins of the pack `name` to `engine`. Each is pinned under a name that starts so.
+    async fn add(&self, engine: &Engine, name: &str) -> Result<Vec<Pin>, Failure>;
+}
+
 impl Engine {
+    /// Comes before [`Self::recover`]. Only the first call counts.
+    pub fn set_packs(&self, packs: impl InstalledPacks + 'static) {
+        self.0.packs.get_or_init(|| Box::new(packs));
+    }
+
     /// Compiles a plugin, unless its code is cached, and keeps it in the store for runs to pin.
     pub async fn add_plugin(&self, wasm: Bytes) -> Result<Arc<LoadedPlugin>, Failure> {
         let digest = Digest::of(&wasm);

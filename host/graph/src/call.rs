@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Blob, Failure, Json, NodeId, RunId, Seq, Time,
+    Blob, Digest, Failure, Json, NodeId, RunId, Seq, Time,
     effect::{Effect, EffectReply},
     file::Mount,
     step::Step,
@@ -16,6 +16,8 @@ use crate::{
 pub enum Call {
     /// [`Reply::Node`].
     Spawn(Box<Step>),
+    /// [`Reply::Loaded`].
+    Load(Load),
     /// [`Wait`] names the replies.
     Wait(Wait, Option<Deadline>),
     /// [`Reply::Time`]: never before the last read. It serves the wall and the monotonic clock.
@@ -33,6 +35,22 @@ pub enum Call {
     Finish,
     /// Gives up on the effect that was begun. [`Reply::Done`].
     Abandon,
+}
+
+/// A plugin to add to the run.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Load {
+    /// The name of a pack.
+    Installed(String),
+    Bytes(Blob),
+}
+
+/// A [`Load`] as it is recorded. The store keeps the bytes, as it does every plugin's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Loadable {
+    Installed(String),
+    Digest(Digest),
 }
 
 impl From<Effect> for Call {
@@ -69,6 +87,8 @@ pub enum Request {
     Respond { message: Seq, body: Json },
     /// [`Reply::Done`].
     Notify { run: String, message: Message },
+    /// Stands in the record for [`Call::Load`].
+    Load(Loadable),
     /// Stands in the record for a `spawn` or a wait that failed at once.
     Unstarted { what: String },
 }
@@ -163,6 +183,8 @@ pub enum Reply {
     Json(Json),
     /// Who approved.
     Approved(String),
+    /// What steps call the plugin.
+    Loaded(String),
     Environment(Vec<(String, String)>),
     Mounts(Vec<Mount>),
     Effect(EffectReply),

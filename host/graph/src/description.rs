@@ -21,6 +21,9 @@ pub struct Description {
     pub command: bool,
     /// Set by the host: the interfaces that the plugin imports.
     pub imports: Vec<String>,
+    /// Set by the host: what the manifest of its pack says of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pack: Option<crate::pack::Terms>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -232,6 +232,8 @@ pub enum CallKind {
     /// The reply to the message delivered at this event.
     Respond(Seq),
     Notify,
+    /// Its `Pinned` events follow.
+    Load,
     /// The node has started, or retried, the child run that it stands for.
     Link(RunId),
     /// A call that failed at once.

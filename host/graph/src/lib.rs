@@ -17,6 +17,7 @@ pub mod ids;
 pub mod key;
 pub mod limits;
 pub mod outline;
+pub mod pack;
 pub mod seal;
 pub mod seam;
 pub mod source;

@@ -113,7 +113,8 @@ impl Wasm {
         let mut program = Program::clone(loading.get_or_try_init(|| self.load_or_compile(key, wasm)).await?);
         program.source = Arc::new(source);
         let described = describe(&program).await?;
-        program.description = Description { imports: program.description.imports, ..described };
+        program.description =
+            Description { imports: program.description.imports, ..described }.with_terms_in(&program.source)?;
         Ok(Arc::new(program))
     }
 }

@@ -6,6 +6,7 @@
 mod body;
 mod connect;
 mod deadline;
+mod direct;
 mod exchange;
 mod gate;
 mod pool;
@@ -35,6 +36,7 @@ use self::{
 };
 pub use self::{
     connect::Resolver,
+    direct::Direct,
     gate::{DEFAULT_CONCURRENCY, HostLimit},
     proxy::Proxy,
 };

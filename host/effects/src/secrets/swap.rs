@@ -25,6 +25,7 @@ use crate::run::Run;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// The parts of a request that may hold credentials, as they are sent.
+#[derive(Default)]
 pub(crate) struct Swapped {
     /// Names are in lower case.
     pub headers: Vec<(String, Vec<u8>)>,

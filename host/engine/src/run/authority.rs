@@ -1,11 +1,14 @@
 //! Works out a node's grants and checks its budgets.
 //!
 //! Invariant: a node has the intersection of what the operator gave, what each ancestor passed on,
-//! and what its own and its ancestors' plugins ask for.
+//! and what its own and its ancestors' plugins and packs ask for. A secret goes to another pack only
+//! in a step that names it.
 
 use std::sync::Arc;
 
-use plane_graph::{Failure, NodeId, event::Origin, fold::Account, grants::Grants, limits::Limit, step::StepBody};
+use plane_graph::{
+    Failure, FailureKind, NodeId, event::Origin, fold::Account, grants::Grants, limits::Limit, pack, step::StepBody,
+};
 
 use super::{Inner, Run};
 
@@ -26,17 +29,21 @@ impl Run {
                     Origin::Child(starter) | Origin::Next(starter) => Some(starter),
                     Origin::Root | Origin::Retry { .. } => None,
                 };
-                steps.push((id, narrowing.step, starter));
+                let name = |node| &inner.state.plugin(node).name;
+                let leaves_pack = starter.is_some_and(|starter| !pack::same_pack(name(starter), name(id)));
+                steps.push((id, narrowing.step, starter, leaves_pack));
                 next = starter.and_then(|starter| inner.state.node(starter).narrowed_by);
             };
             (inner.settings.clone(), known)
         };
-        for (id, step, starter) in steps.into_iter().rev() {
+        for (id, step, starter, leaves_pack) in steps.into_iter().rev() {
             if let Some(starter) = starter {
                 grants = self.asked_by_plugin(starter, grants).await?;
             }
             if let Some(keep) = self.log.value::<StepBody>(step).await?.grants {
                 grants = Arc::new(grants.narrow(&keep)?);
+            } else if leaves_pack {
+                Arc::make_mut(&mut grants).secrets.clear();
             }
             let mut inner = self.inner.lock();
             // Only ancestors are kept, or a fan-out would keep a copy for each of its members.
@@ -53,10 +60,28 @@ impl Run {
             let state = &self.inner.lock().state;
             state.plugin_named(&state.plugin(node).name).unwrap_or(state.node(node).plugin)
         };
-        match &self.plugin(index).await?.description().grants {
+        let plugin = self.plugin(index).await?;
+        let grants = match &plugin.description().pack {
+            Some(terms) => Arc::new(terms.limit(&grants)?),
+            None => grants,
+        };
+        match &plugin.description().grants {
             Some(asked) => Ok(Arc::new(grants.narrow(asked)?)),
             None => Ok(grants),
         }
+    }
+
+    /// The flag that a refusal names is not enough for a pack that does not ask for as much.
+    pub async fn with_pack_hint(self: &Arc<Self>, node: NodeId, mut refusal: Failure) -> Result<Failure, Failure> {
+        let (index, name) = {
+            let state = &self.inner.lock().state;
+            (state.node(node).plugin, state.plugin(node).name.clone())
+        };
+        let is_limited = self.plugin(index).await?.description().pack.as_ref().is_some_and(|it| it.grants.is_some());
+        if let Some(hint) = refusal.hint.as_mut().filter(|_| is_limited && refusal.kind == FailureKind::Refused) {
+            *hint += &format!(", if the pack `{}` asks for it: it gets nothing else", pack::pack_of(&name));
+        }
+        Ok(refusal)
     }
 }
 

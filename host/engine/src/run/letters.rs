@@ -11,6 +11,7 @@ use plane_graph::{
     event::{Actor, CallKind, CancelReason, Kind, Launch, Link, Payload, Settings},
     fold::{Block, EntryKind, RunStatus},
     limits::Limit,
+    pack,
     step::StepBody,
     text::{shorten, suggest},
     value::{decode, encode},
@@ -111,12 +112,12 @@ impl Guard<'_> {
     }
 
     /// Puts a message in the mailbox of the node that declares it, or of `to`. The run's plugins
-    /// must be loaded.
+    /// must be loaded. `from` is a call in another run, with its plugin.
     pub fn deliver(
         &mut self,
         message: &Message,
         to: Option<NodeId>,
-        from: Option<Link>,
+        from: Option<(Link, &str)>,
         by: Actor,
     ) -> Result<Seq, Failure> {
         let run = self.run.id;
@@ -127,6 +128,11 @@ impl Guard<'_> {
         let state = &self.state;
         let mut listeners = self.listeners();
         listeners.retain(|&node| to.is_none_or(|to| state.get(to).is_some() && state.holder(to) == node));
+        // It is for the run's own pack if it comes from a person or from a user of that pack.
+        let first = state.plugins.first().map_or("", |pin| &pin.name);
+        let audience = from.map(|(_, sender)| sender).filter(|sender| !pack::serves(first, sender)).unwrap_or(first);
+        listeners.retain(|&node| to.is_some() || pack::same_pack(&state.plugin(node).name, audience));
+        let from = from.map(|(link, _)| link);
         let plugin = |node: NodeId| self.plugins.get(usize::from(state.node(node).plugin))?.as_ref();
         let mut takers = listeners
             .iter()
@@ -226,8 +232,11 @@ impl Run {
                         format!("there is no run {} that is linked to this one or uses its plugin", self.id),
                     )
                 };
-                let delivered =
-                    if is_known { run.deliver(&message, None, Some(from), Actor::Host) } else { Err(stranger()) };
+                let delivered = if is_known {
+                    run.deliver(&message, None, Some((from, &plugin)), Actor::Host)
+                } else {
+                    Err(stranger())
+                };
                 if let Err(refusal) = delivered {
                     run.send_receipt(Some(from), Some(refusal));
                 }

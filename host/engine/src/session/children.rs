@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use plane_graph::{
-    Failure, NodeId,
+    Failure, FailureKind, NodeId,
     call::{Reply, WhichRun},
     event::{Actor, Birth, Origin, Payload},
     fold::{EntryKind, RunState},
     grants::Grants,
     limits::{Limit, Limits},
+    pack,
     step::Step,
     text::{shorten, suggest},
 };
@@ -39,7 +40,22 @@ impl Run {
             Err(failure) => return Ok(Err(failure)),
         };
         if birth.plugin != own {
-            birth.narrows |= self.plugin(own).await?.description().grants.is_some();
+            let starters = self.plugin(own).await?;
+            birth.narrows |= starters.description().grants.is_some() || starters.description().pack.is_some();
+            let [from, to] =
+                [own, birth.plugin].map(|index| self.lock().state.plugins[usize::from(index)].name.clone());
+            if !pack::same_pack(&from, &to) {
+                let refusal = |why: String| Failure::new(FailureKind::Refused, why);
+                if matches!(origin, Origin::Next(_)) {
+                    let why = format!("`next` cannot hand this node's mailbox and children to the pack `{to}`");
+                    return Ok(Err(refusal(why).hint("call the step instead")));
+                }
+                if !self.plugin(birth.plugin).await?.description().is_entry(&birth.name) {
+                    let why = format!("`{}` is not an entry node of `{to}`", shorten(&birth.name, 100));
+                    return Ok(Err(refusal(why).hint("`plane inspect` lists a pack's entry nodes")));
+                }
+                birth.narrows = true;
+            }
         }
         Ok(self.plugin(birth.plugin).await?.check_input(&birth.name, &step.body.input).map(|()| birth))
     }
@@ -67,11 +83,14 @@ impl Run {
         let (plugin, name) = match step.node_type.split_once('/') {
             None => (own, step.node_type.clone()),
             Some((plugin, name)) => {
+                let caller = &state.plugin(starter).name;
                 let unknown = || {
+                    let known = state.plugins.iter().filter_map(|pin| pack::as_written(caller, &pin.name));
                     Failure::invalid(format!("the run has no plugin `{}`", shorten(plugin, 100)))
-                        .hint(suggest(plugin, state.plugins.iter().map(|pin| pin.name.as_str())))
+                        .hint(suggest(plugin, known))
                 };
-                (state.plugin_named(plugin).ok_or_else(unknown)?, name.into())
+                let meant = pack::meanings(caller, plugin).iter().find_map(|meant| state.plugin_named(meant));
+                (meant.ok_or_else(unknown)?, name.into())
             }
         };
         let cause = |&child: &NodeId| check_child(state, starter, child).map(|()| state.holder(child));

@@ -237,6 +237,7 @@ impl Caller {
             let Permit { intent, ask, digest_only, action } = match checked {
                 Ok(permit) => permit,
                 Err(Denial::Refused(failure)) => {
+                    let failure = Box::pin(self.run.with_pack_hint(node, failure)).await?;
                     // An earlier attempt may have happened, whatever stands in the way now.
                     let verdict = if entry.attempted.is_some() { Verdict::Unclear } else { verdict_of(&failure) };
                     self.run.lock().answer_with(node, call, verdict, &Reply::Failed(failure));
@@ -377,7 +378,7 @@ impl Caller {
     }
 }
 
-fn verdict_of(failure: &Failure) -> Verdict {
+pub(super) fn verdict_of(failure: &Failure) -> Verdict {
     if failure.kind == FailureKind::Refused { Verdict::Refused } else { Verdict::NotApplied }
 }
 

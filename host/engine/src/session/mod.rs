@@ -7,6 +7,7 @@
 
 mod children;
 mod effect;
+mod load;
 mod record;
 mod request;
 mod time;
@@ -178,6 +179,7 @@ impl Caller {
                 Ok(Reply::Done)
             }
             // These futures are large, and most calls are one of the above.
+            Call::Load(load) => Box::pin(self.load(load)).await,
             Call::RunId(which) => Box::pin(self.run_id(which)).await,
             Call::Request(Request::Effect(effect)) => Box::pin(self.effect(effect)).await,
             Call::Request(request) => Box::pin(self.request(request)).await,

@@ -9,6 +9,7 @@ use plane_graph::{
     event::{Answer, CallKind, Event, Kind},
     fold::{Entry, EntryKind, Node},
     limits::Limit,
+    pack,
     step::{Step, StepBody},
     text::shorten,
 };
@@ -73,6 +74,7 @@ impl Made<'_> {
             Self::Request(Request::Approve { .. }) => "ask for approval".into(),
             Self::Request(Request::Respond { .. }) => "reply".into(),
             Self::Request(Request::Notify { .. }) => "notify".into(),
+            Self::Request(Request::Load(_)) => "load a plugin".into(),
         }
     }
 
@@ -111,8 +113,10 @@ impl Recorded {
         match (self, made) {
             (Self::Request(Request::Unstarted { what }), Made::Spawn(_) | Made::Wait(_)) => *what == made.name(),
             (Self::Spawn(recorded), Made::Spawn(step)) => {
-                let is_same_type = recorded.node_type == step.node_type
-                    || recorded.node_type.split_once('/').is_some_and(|(_, name)| name == step.node_type);
+                let is_same_type = match (recorded.node_type.split_once('/'), step.node_type.split_once('/')) {
+                    (Some((plugin, name)), Some((written, made))) => name == made && pack::answers_to(plugin, written),
+                    (recorded, _) => recorded.is_some_and(|(_, name)| name == step.node_type),
+                };
                 let is_same_rest = match exactly {
                     true => {
                         (&recorded.body, &recorded.options, &recorded.causes)

@@ -40,7 +40,9 @@ impl Guard<'_> {
             Request::Ask { .. } | Request::Approve { .. } => CallKind::Question,
             Request::Respond { message, .. } => CallKind::Respond(*message),
             Request::Notify { .. } => CallKind::Notify,
-            Request::Effect(_) | Request::Unstarted { .. } => return Err(Failure::invalid("no such request")),
+            Request::Effect(_) | Request::Load(_) | Request::Unstarted { .. } => {
+                return Err(Failure::invalid("no such request"));
+            }
         };
         let call = self.append(Some(node), Actor::Plugin, Kind::Called(kind), value);
         match request {

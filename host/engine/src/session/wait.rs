@@ -49,7 +49,7 @@ impl Guard<'_> {
         };
         let call = self.append(Some(node), Actor::Plugin, Kind::Called(CallKind::Failed), request);
         match failure {
-            Some(failure) => self.answer_with(node, call, Verdict::NotApplied, &Reply::Failed(failure)),
+            Some(failure) => self.answer_with(node, call, super::effect::verdict_of(&failure), &Reply::Failed(failure)),
             None => self.answer(node, call, Answer::Cancelled),
         }
     }

@@ -321,6 +321,7 @@ impl RunState {
             | CallKind::Effect
             | CallKind::Continuation
             | CallKind::Question
+            | CallKind::Load
             | CallKind::Respond(_)
             | CallKind::Failed => {}
         }

@@ -4,6 +4,7 @@
 //! a replay opens no file, and what a guest sees follows from the replies alone.
 
 mod api;
+mod bundled;
 mod descriptors;
 mod names;
 mod paths;
@@ -62,6 +63,7 @@ async fn perform(state: &mut State, side: Side, call: FileCall) -> Result<FileRe
             let (limits, memory) = (&state.job.limits, &state.memory);
             state.files.tmp.get_or_insert_with(|| Tmp::new(limits, memory.charge_host())).perform(call, state.clock)?
         }
+        Side::Bundled => bundled::perform(&state.source, call)?,
         Side::Granted => {
             flush_output(state).await?;
             flush(state, None).await?;

@@ -25,6 +25,8 @@ pub const LONGEST_PATH: usize = 4096;
 pub enum Side {
     /// In the sandbox's own `/tmp`.
     Private,
+    /// In the data of the plugin's pack.
+    Bundled,
     /// The host's to answer, or to refuse.
     Granted,
 }
@@ -49,9 +51,13 @@ pub async fn mounts(state: &mut State) -> Result<&[Mount]> {
 pub async fn locate(state: &mut State, base: u32, path: &str) -> Result<Location, Fault> {
     let path = join(&state.files.directory(base)?.handle.path, path)?;
     let tidied = tidy(Path::new(&path));
-    let side = if tidied.starts_with(TMP) { side_in_tmp(state, &tidied).await? } else { Side::Granted };
+    let side = match tidied.starts_with(TMP) {
+        true => side_in_tmp(state, &tidied).await?,
+        false if super::bundled::holds(&state.source, &tidied) => Side::Bundled,
+        false => Side::Granted,
+    };
     // The host cannot walk through the private directory, nor that through the host's.
-    if side == Side::Private || (Path::new(&path).starts_with(TMP) && !tidied.starts_with(TMP)) {
+    if side != Side::Granted || (Path::new(&path).starts_with(TMP) && !tidied.starts_with(TMP)) {
         let ending = if path == bare(&path) { "" } else { "/" };
         return Ok(Location { side, path: join(ROOT, &format!("./{}{ending}", tidied.display()))? });
     }

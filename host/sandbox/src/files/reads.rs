@@ -99,7 +99,7 @@ async fn read_part(state: &mut State, number: u32, offset: u64, most: usize) -> 
             let len = match side {
                 Side::Granted if goes_on => BLOCK,
                 Side::Granted => most.clamp(PAGE, BLOCK),
-                Side::Private => most.min(BLOCK),
+                Side::Private | Side::Bundled => most.min(BLOCK),
             };
             let call = FileCall::Read { file: state.files.get(number).handle.clone(), offset, len: len as u32 };
             let data = match perform(state, side, call).await? {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use plane_graph::{
     Failure, Json, NodeId,
-    call::{Call, Deadline, Message, Note, Progress, Reply, Request, Wait, WhichRun},
+    call::{Call, Deadline, Load, Message, Note, Progress, Reply, Request, Wait, WhichRun},
 };
 pub use values::Outcome;
 pub use values::wit;
@@ -57,6 +57,13 @@ fn graph(mut api: Interface) -> Result<()> {
     })?;
     api.recorded("next-ended", async |state: &mut State, (): ()| {
         answer(state, Call::Wait(Wait::NextEnded, None), take!(Reply::Ended(node) => node.map(|node| node.0))).await
+    })?;
+    api.recorded("load", async |state: &mut State, (plugin,): (wit::Loadable,)| {
+        let load = match plugin {
+            wit::Loadable::Installed(name) => Load::Installed(name),
+            wit::Loadable::Bytes(wasm) => Load::Bytes(wasm.into()),
+        };
+        answer(state, Call::Load(load), take!(Reply::Loaded(name) => name)).await
     })?;
     api.recorded("cancel", async |state: &mut State, (node,): (u32,)| {
         answer(state, Call::Request(Request::Cancel(NodeId(node))), take!(Reply::Done => ())).await

@@ -11,7 +11,7 @@ pub use wit::Outcome;
 
 pub mod wit {
     pub use self::plane::node::{
-        graph::Ended,
+        graph::{Ended, Loadable},
         report::Level,
         types::{Failure, FailureKind, Outcome, Step},
         wait::Message,

@@ -198,6 +198,8 @@ pub(super) fn describe_request(request: &call::Request) -> String {
         R::Approve { action, params, .. } => format!("{action} {params}"),
         R::Respond { body, .. } => format!("reply {body}"),
         R::Notify { run, message } => format!("notify run {run}: {} {}", message.name, message.body),
+        R::Load(plane_graph::call::Loadable::Installed(name)) => format!("load the pack {name}"),
+        R::Load(plane_graph::call::Loadable::Digest(digest)) => format!("load the plugin {digest}"),
         R::Unstarted { what } => what.clone(),
     }
 }
@@ -217,6 +219,7 @@ pub(super) fn describe_reply(reply: &Reply) -> String {
         Reply::Effect(EffectReply::File(FileReply::Entries(entries))) => format!("{} entries", entries.len()),
         Reply::Effect(EffectReply::File(FileReply::Error(error))) => tagged(error).0,
         Reply::Json(json) => json.0.clone(),
+        Reply::Loaded(name) => format!("loaded as {name}"),
         Reply::Approved(person) => format!("approved by {person}"),
         _ => "ok".into(),
     }
