@@ -1,0 +1,3 @@
+mod cli;
+mod network;
+mod sandbox;
