@@ -107,9 +107,7 @@ impl TestServer {
 
     #[track_caller]
     pub fn wait_for_requests(&self, count: usize) -> Vec<Request> {
-        wait_for(&format!("{count} requests"), || {
-            (self.requests.lock().unwrap().len() >= count).then(|| self.requests())
-        })
+        wait_for(&format!("{count} requests"), || Some(self.requests()).filter(|all| all.len() >= count))
     }
 }
 
