@@ -1,2 +1,5 @@
 
 mod chain;
+mod file_grants;
+mod net_grants;
+mod source;

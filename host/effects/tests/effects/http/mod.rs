@@ -1,0 +1,6 @@
+mod bodies;
+mod limits;
+mod requests;
+mod rig;
+mod routes;
+mod secrets;
