@@ -57,6 +57,18 @@ pub fn is_store_name(name: &OsStr) -> bool {
     name.eq_ignore_ascii_case(STORE)
 }
 
+/// Whether `name` shows a process's memory and variables, where a runtime holds its home and secrets.
+#[cfg(target_os = "linux")]
+pub fn shows_process(dir: &Dir, name: &OsStr) -> bool {
+    (name == "kcore" || name.as_encoded_bytes().iter().all(u8::is_ascii_digit))
+        && rustix::fs::fstatfs(dir).is_ok_and(|system| system.f_type == rustix::fs::PROC_SUPER_MAGIC)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn shows_process(_: &Dir, _: &OsStr) -> bool {
+    false
+}
+
 pub fn has_home_below(dir: &Dir) -> io::Result<bool> {
     any_below(dir, &|entry| is_store_name(&entry.file_name()))
 }

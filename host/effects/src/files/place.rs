@@ -156,6 +156,9 @@ impl Planner {
             if self.shared.homes.protects(&next) {
                 return Err(refusal::home(path));
             }
+            if homes::shows_process(&dir, &name) {
+                return Err(refusal::process(path));
+            }
             let found = match dir.symlink_metadata(&name) {
                 Err(error) if last && error.kind() == io::ErrorKind::NotFound => None,
                 found => Some(found?),

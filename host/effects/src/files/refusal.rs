@@ -47,6 +47,11 @@ pub fn home(path: &str) -> Stop {
     Stop::Refused(Failure::new(FailureKind::Refused, message).hint(hint))
 }
 
+pub fn process(path: &str) -> Stop {
+    let message = format!("`{}` is kept from plugins, because it shows a process's memory", text(Path::new(path)));
+    Stop::Refused(Failure::new(FailureKind::Refused, message).hint("no flag allows it"))
+}
+
 pub fn ambiguous(path: &str, one: &Path, other: &Path) -> Stop {
     let message = format!("`{}` could be `{}` or `{}`", text(Path::new(path)), text(one), text(other));
     let hint = "give the directory one path in the sandbox, as in `--allow-read .::/`";

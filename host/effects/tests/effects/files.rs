@@ -255,6 +255,16 @@ async fn the_link_that_a_home_is_known_by_stays() {
     rig.assert_refused([remove, rename("data/x", "known"), read("deep/home/token")]).await;
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_hosts_own_process_is_out_of_reach() {
+    let rig = Rig::new(&[(Read, "/proc::/proc"), (Read, "data")]);
+    rig.put("data/1", "only a number");
+    rig.assert_refused([stat("proc/self/environ"), stat(&format!("proc/{}/mem", std::process::id()))]).await;
+    assert!(rig.read("proc/version").await.unwrap().starts_with("Linux"));
+    assert_eq!(rig.read("data/1").await.unwrap(), "only a number");
+}
+
 #[tokio::test]
 async fn a_refusal_names_the_flag() {
     let rig = Rig::new(&[(Read, "data")]);
