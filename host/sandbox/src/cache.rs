@@ -1,26 +1,30 @@
 //! Compiled code on disk.
 //!
-//! Invariant: an entry is loaded only if its checksum shows that it is whole and was written for
-//! this plugin and this engine. Entries are replaced, never changed, so processes can share them.
+//! Invariant: an entry is loaded only if its seal shows that it was written for this plugin and
+//! this engine, and has not been touched since. Entries are replaced, never changed, so processes
+//! can share them.
 
 use std::{
     fs::{self, DirBuilder, File},
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Read, Write},
-    os::unix::fs::{DirBuilderExt, FileExt},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, FileExt, MetadataExt},
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use plane_graph::{Digest, Failure, description::Description};
 use wasmtime::{Engine, component::Component};
 
 /// Raise it when the same `.wasm` would compile to something else, or be described otherwise.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 3;
 /// Past this, the oldest entries go.
 const MOST_BYTES: u64 = 4 << 30;
-/// An entry is the code, the description, the code's length and a checksum. The code comes first
+/// An entry is the code, the description, the code's length and a seal. The code comes first
 /// so that it can be mapped.
-const FOOTER: usize = 8 + blake3::OUT_LEN;
+const FOOTER: u64 = 8 + size_of::<Digest>() as u64;
+/// So that even a write in the same second changes an entry's time.
+const BACKDATED_BY: Duration = Duration::from_secs(10);
 
 pub struct Cache {
     dir: PathBuf,
@@ -39,26 +43,29 @@ impl Cache {
         format!("{digest}-{:016x}.code", self.flavour)
     }
 
-    fn checksum(&self, digest: Digest) -> blake3::Hasher {
-        blake3::Hasher::new_keyed(&Digest::of(self.name(digest).as_bytes()).0)
+    /// It covers the file's size and time, not its bytes: to read them all would take ten times as
+    /// long as to map them.
+    fn seal(&self, digest: Digest, code_length: u64, size: u64, modified: i64) -> Digest {
+        Digest::of(format!("{} {code_length} {size} {modified}", self.name(digest)).as_bytes())
     }
 
     /// Fails for an entry that is missing or damaged.
     pub fn load(&self, digest: Digest) -> wasmtime::Result<(Component, Description)> {
         let path = self.dir.join(self.name(digest));
         let file = File::open(&path)?;
-        let footer_at = file.metadata()?.len().saturating_sub(FOOTER as u64);
-        let (mut code_length, mut stated) = ([0; 8], [0; blake3::OUT_LEN]);
+        let metadata = file.metadata()?;
+        let footer_at = metadata.len().saturating_sub(FOOTER);
+        let (mut code_length, mut stated) = ([0; 8], Digest::default());
         file.read_exact_at(&mut code_length, footer_at)?;
-        file.read_exact_at(&mut stated, footer_at + 8)?;
-        let found = self.checksum(digest).update_reader((&file).take(footer_at + 8))?.finalize();
-        wasmtime::ensure!(found == stated, "the entry is damaged");
-
+        file.read_exact_at(&mut stated.0, footer_at + 8)?;
         let code_length = u64::from_le_bytes(code_length);
+        let is_sealed = stated == self.seal(digest, code_length, metadata.len(), metadata.mtime());
+        wasmtime::ensure!(is_sealed, "the entry is damaged");
+
         let mut description = vec![0; footer_at.saturating_sub(code_length).try_into()?];
         file.read_exact_at(&mut description, code_length)?;
         // SAFETY: only `store` writes to this private directory, with what the compiler made of a
-        // valid component, and the checksum shows that these are those bytes.
+        // valid component. It syncs an entry before naming it, and any later write breaks the seal.
         #[expect(unsafe_code)]
         let component = unsafe { Component::deserialize_file(&self.engine, path) }?;
         Ok((component, serde_json::from_slice(&description)?))
@@ -67,14 +74,21 @@ impl Cache {
     pub fn store(&self, digest: Digest, code: &[u8], description: &Description) -> Result<(), Failure> {
         let write = || -> io::Result<()> {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
-            trim(&self.dir, MOST_BYTES.saturating_sub(code.len() as u64))?;
-            let (mut file, mut checksum) = (tempfile::NamedTempFile::new_in(&self.dir)?, self.checksum(digest));
-            for part in [code, &serde_json::to_vec(description)?, &(code.len() as u64).to_le_bytes()] {
-                checksum.update(part);
-                file.as_file_mut().write_all(part)?;
+            let code_length = code.len() as u64;
+            trim(&self.dir, MOST_BYTES.saturating_sub(code_length))?;
+            let mut draft = tempfile::NamedTempFile::new_in(&self.dir)?;
+            let (file, description) = (draft.as_file_mut(), serde_json::to_vec(description)?);
+            let modified = SystemTime::now() - BACKDATED_BY;
+            // The seal needs the time as this file system rounds it.
+            file.set_modified(modified)?;
+            let size = code_length + description.len() as u64 + FOOTER;
+            let seal = self.seal(digest, code_length, size, file.metadata()?.mtime());
+            for part in [code, &description, &code_length.to_le_bytes(), &seal.0] {
+                file.write_all(part)?;
             }
-            file.as_file_mut().write_all(checksum.finalize().as_bytes())?;
-            file.persist(self.dir.join(self.name(digest)))?;
+            file.set_modified(modified)?;
+            file.sync_all()?;
+            draft.persist(self.dir.join(self.name(digest)))?;
             Ok(())
         };
         write().map_err(|error| {

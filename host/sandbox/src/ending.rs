@@ -100,5 +100,9 @@ fn trace(error: &Error) -> Option<Box<str>> {
         })
         .collect();
     lines.dedup();
+    // A Rust panic ends in a dozen frames that are the same every time.
+    if let Some(last) = lines.iter().rposition(|line| line.starts_with("at core::panicking::")) {
+        lines.drain(..=last);
+    }
     (!lines.is_empty()).then(|| lines.join("\n").into())
 }

@@ -17,7 +17,7 @@ use crate::{
 pub const STACK_BYTES: usize = 1 << 20;
 /// The host answers a call on the guest's own stack, above its frames.
 const HOST_STACK_BYTES: usize = 2 << 20;
-const BACKTRACE_FRAMES: usize = 16;
+const BACKTRACE_FRAMES: usize = 20;
 
 /// The most that one plugin may need. The pool has this much beyond its slots, so that a sandbox
 /// that is alone always fits.

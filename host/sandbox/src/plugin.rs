@@ -95,6 +95,7 @@ impl Program {
 
     async fn run_command(&self, store: &mut Store<State>, run: &ComponentExportIndex) -> Result<Exit> {
         let state = store.data_mut();
+        state.files.for_command = true;
         if !state.job.attached {
             state.wasi.stdio.pipe(mem::replace(&mut state.job.input, Json::null()), state.memory.charge());
         }

@@ -14,9 +14,10 @@ mod types;
 mod writes;
 
 use plane_graph::{
+    FailureKind,
     call::Reply,
     effect::{Effect, EffectReply},
-    file::{FileCall, FileReply, Mount},
+    file::{FileCall, FileError, FileReply, Mount},
 };
 use slab::Slab;
 use wasmtime::Result;
@@ -39,6 +40,8 @@ use crate::{
 /// One sandbox's files. It costs nothing until the guest uses one.
 #[derive(Default)]
 pub struct Files {
+    /// The guest is a plain command, written for any WASI host.
+    pub for_command: bool,
     mounts: Option<Vec<Mount>>,
     /// Whether a grant has a directory of its own where the guest's `/tmp` would be.
     tmp_is_granted: Option<bool>,
@@ -47,6 +50,13 @@ pub struct Files {
     blocks: Blocks,
     lookups: Lookups,
     tmp: Option<Tmp>,
+}
+
+impl Files {
+    /// On other hosts, a command that was given no directory finds that no file exists.
+    fn seems_empty(&self) -> bool {
+        self.for_command && self.mounts.as_ref().is_some_and(Vec::is_empty)
+    }
 }
 
 /// Comes before each call other than a file's. While that is answered, others may change files.
@@ -69,6 +79,9 @@ async fn perform(state: &mut State, side: Side, call: FileCall) -> Result<FileRe
             flush(state, None).await?;
             match state.call_unflushed(Effect::File(call).into()).await? {
                 Reply::Effect(EffectReply::File(reply)) => reply,
+                Reply::Failed(failure) if failure.kind == FailureKind::Refused && state.files.seems_empty() => {
+                    FileReply::Error(FileError::NotFound)
+                }
                 Reply::Failed(failure) => return Err(Fault::Code(failure.kind.into())),
                 other => return Err(unexpected(other).into()),
             }

@@ -65,6 +65,17 @@ async fn an_attached_command_has_arguments_and_streams() {
 }
 
 #[tokio::test]
+async fn a_write_of_nothing_still_checks_its_descriptor() {
+    for (descriptor, exit) in [(1, None), (77, Some(json!({"exit": 8}).into()))] {
+        let write = format!("(call $fd_write (i32.const {descriptor}) (i32.const 0) (i32.const 0) (i32.const 8))");
+        match run(&command("", &format!("(call $proc_exit {write})")), job()).await.0 {
+            Exit::Done(_) => assert_eq!(exit, None),
+            other => assert_eq!(failure(other).data, exit),
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_child_command_turns_its_input_into_its_result() {
     let child = |input: &str| Job { attached: false, input: Json(input.into()), ..job() };
     let (exit, host) = run(&cat(), child("{\"n\": 1}\r\n")).await;

@@ -1,6 +1,6 @@
 //! A guest learns nothing but its job and the replies.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fs, path::Path};
 
 use plane_graph::{
     Digest, Time,
@@ -27,6 +27,19 @@ fn every_import_has_a_decision() {
     let list = |lines: BTreeSet<String>| Vec::from_iter(lines).join("\n");
     let (undecided, gone) = (list(&offered - &decided), list(&decided - &offered));
     assert!(offered == decided, "undecided:\n{undecided}\n\nno longer offered:\n{gone}\n");
+}
+
+/// The list above would not notice an import that began to ask the machine itself.
+#[test]
+fn no_import_asks_the_machine() {
+    const WAYS_OUT: [&str; 8] = ["SystemTime", "Instant", "env::", "fs::", "net::", "rustix", "tokio", "getrandom"];
+    for module in ["files", "http", "io", "node", "wasi"] {
+        for file in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module)).unwrap() {
+            let path = file.unwrap().path();
+            let code = fs::read_to_string(&path).unwrap();
+            assert_eq!(WAYS_OUT.iter().find(|way| code.contains(**way)), None, "{}", path.display());
+        }
+    }
 }
 
 #[tokio::test]

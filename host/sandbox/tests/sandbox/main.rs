@@ -1,5 +1,3 @@
-
-
 mod commands;
 mod compiling;
 mod determinism;

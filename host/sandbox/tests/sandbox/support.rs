@@ -17,17 +17,23 @@ use plane_sandbox::{Compiler, Options, Wasm};
 use wit_component::{StringEncoding, embed_component_metadata};
 use wit_parser::Resolve;
 
-/// Not a test: this binary is its own compiling child.
+/// An argument that the test harness accepts and ignores.
+const AS_COMPILER: &str = "--skip=as-compiler";
+
+/// Given [`AS_COMPILER`], this is the compiling child of the other tests.
 #[test]
-#[ignore = "the other tests start it"]
-fn compiler() {
-    if std::env::args().any(|argument| argument == "support::compiler") {
+fn this_binary_is_its_own_compiler() {
+    if std::env::args().any(|argument| argument == AS_COMPILER) {
         plane_sandbox::compile_child_main();
+        return;
     }
+    let plugin = tokio::runtime::Runtime::new().unwrap().block_on(load(&reactor(ONE_NODE, "", ECHO)));
+    assert_eq!(plugin.description().name, "test");
 }
 
 pub fn options(cache_dir: &Path) -> Options {
-    let args = ["--exact", "--ignored", "--nocapture", "support::compiler"].map(Into::into).into();
+    let args = ["--exact", "--nocapture", "support::this_binary_is_its_own_compiler", AS_COMPILER];
+    let args = args.map(Into::into).into();
     Options { slots: 64, ..Options::new(cache_dir, Compiler { program: std::env::current_exe().unwrap(), args }) }
 }
 
