@@ -1,3 +1,14 @@
 //! Tests that use `plane` as people do: the real binary, real guests and real signals.
 
+mod cli;
+mod configuration;
+mod conformance;
+mod examples;
+mod js;
+mod network;
+mod python;
+mod recovery;
+mod rust_sdk;
+mod sandbox;
+mod schedules;
 pub mod support;

@@ -72,7 +72,7 @@ pub fn a_declared_class_decides_what_follows_a_lost_reply(it: &Subject) {
 
 pub fn settings_and_variables_arrive(it: &Subject) {
     assert_eq!(it.run(&["settings"]), json!({ "currency": "EUR", "digits": 3 }));
-    it.home.configure("[plugin.conformance.config]\ncurrency = \"978\"\n");
+    it.home.configure("[plugins.conformance.config]\ncurrency = \"978\"\n");
     assert_eq!(it.run(&["settings"]), json!({ "currency": "978", "digits": 3 }));
 
     for (grant, seen) in [(&[][..], json!(null)), (&["--allow-env", "REGION"], json!("north"))] {
