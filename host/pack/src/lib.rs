@@ -3,12 +3,19 @@
 //! Invariant: a build runs the project's own build scripts outside the sandbox, so only a client
 //! builds, and only a local directory that the user named. Nothing here writes to stdout.
 
+mod c;
 pub mod cache;
 pub mod carried;
+mod core_module;
+mod go;
+pub mod init;
+mod js;
 pub mod manifest;
 pub mod project;
+mod python;
 mod rust;
 pub mod tool;
+pub mod workflow;
 
 use std::{
     io,
@@ -20,7 +27,7 @@ use plane_graph::Failure;
 pub use project::Project;
 
 /// A directory is in the first language that recognises it.
-const LANGUAGES: &[&dyn Language] = &[&rust::Rust];
+const LANGUAGES: &[&dyn Language] = &[&rust::Rust, &python::Python, &js::JavaScript, &go::Go, &c::C];
 
 pub trait Language: Sync {
     /// Its values of `plane init --lang`. Each is a directory of `host/pack/templates`, in which

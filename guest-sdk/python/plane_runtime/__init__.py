@@ -1,0 +1,1 @@
+"""What runs around an author's modules inside a sandbox. Projects get no copy of it."""
