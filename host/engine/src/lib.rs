@@ -21,13 +21,14 @@ mod run;
 mod schema;
 mod session;
 mod start;
+mod trace;
 
 use std::{
     sync::{Arc, Weak},
     time::Duration,
 };
 
-pub use audit::{Auditor, Flaw, Verified, Walk};
+pub use audit::{Auditor, Checked, Choice, Erasure, Flaw, Manifest, Touched, Trust, Verified, Walk, hold_restored};
 pub use clock::{Clock, SystemClock};
 pub use feed::{Follower, Outcome, Until, Update};
 pub use history::History;
@@ -46,6 +47,7 @@ pub use replay::{Difference, Replayed};
 use rustc_hash::FxHashMap;
 pub use start::{NewRun, Started};
 use tokio::sync::{RwLock, watch};
+pub use trace::{SpanId, TraceContext};
 
 pub struct Parts {
     pub store: Arc<dyn Store>,
@@ -72,7 +74,7 @@ impl Default for Options {
 #[derive(Clone)]
 pub struct Engine(Arc<Shared>);
 
-type Observer = Box<dyn Fn(RunId, &plane_graph::fold::Summary) + Send + Sync>;
+type Observer = Box<dyn Fn(RunId, Result<&plane_graph::fold::Summary, &plane_graph::Failure>) + Send + Sync>;
 
 struct Shared {
     store: Arc<dyn Store>,
@@ -82,6 +84,7 @@ struct Shared {
     grace: Duration,
     pool: Arc<pool::Pool>,
     plugins: plugins::Cache,
+    audit: audit::Audit,
     packs: std::sync::OnceLock<Box<dyn InstalledPacks>>,
     /// The runs that are loaded or followed.
     feeds: Mutex<FxHashMap<RunId, Weak<feed::Feed>>>,
@@ -104,6 +107,7 @@ impl Engine {
             pool: pool::Pool::start(options.slots),
             plugins: plugins::Cache::default(),
             packs: Default::default(),
+            audit: audit::Audit::default(),
             feeds: Mutex::default(),
             activity: watch::Sender::default(),
             writing: Arc::default(),
@@ -115,7 +119,7 @@ impl Engine {
         &self.0.store
     }
 
-    /// Has `observer` told of each commit that adds events, before any follower is. The first one counts.
+    /// Has `observer` told of each commit that adds events, and of each stall, before any follower is.
     pub fn observe(&self, observer: Observer) {
         _ = self.0.observer.set(observer);
     }

@@ -8,7 +8,7 @@ use std::{collections::VecDeque, sync::Arc};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use plane_graph::{
-    Failure, RunId, Seq, chain,
+    Failure, Json, RunId, Seq, chain,
     event::{Event, Payload},
     value::decode,
 };
@@ -44,6 +44,17 @@ impl Tail {
 
 pub(crate) fn damaged(run: RunId, why: impl std::fmt::Display) -> Failure {
     StoreError::Damaged(format!("run {run}: {why}")).into()
+}
+
+/// Marks a failure as one that says what a sound record does not hold.
+const LACKING: &str = r#"{"lacking":true}"#;
+
+pub(crate) fn lacking(what: String) -> Failure {
+    Failure { data: Some(Json(LACKING.into())), ..Failure::error(what) }
+}
+
+pub(crate) fn is_lacking(failure: &Failure) -> bool {
+    failure.data.as_ref().is_some_and(|data| data.0 == LACKING)
 }
 
 impl Log {
@@ -106,7 +117,7 @@ impl Log {
             Payload::Bytes(bytes) => Ok(bytes.clone()),
             Payload::Chunked { .. } => Ok(self.store.value(&event.value).await?.unwrap_or_default()),
             Payload::Erased { .. } => {
-                Err(Failure::error(format!("the value of event {} of run {} has been erased", event.seq, self.run)))
+                Err(lacking(format!("the value of event {} of run {} has been erased", event.seq, self.run)))
             }
         }
     }

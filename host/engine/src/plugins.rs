@@ -12,6 +12,7 @@ use plane_graph::{
     seam::Plugin,
     text::{shorten, suggest},
 };
+use plane_store::Records;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -98,17 +99,26 @@ impl Engine {
     /// Compiles a plugin, unless its code is cached, and keeps it in the store for runs to pin.
     pub async fn add_plugin(&self, wasm: Bytes) -> Result<Arc<LoadedPlugin>, Failure> {
         let digest = Digest::of(&wasm);
-        let plugin = self.load_plugin(digest, Some(&wasm)).await?;
+        let plugin = self.load_plugin(&*self.0.store, digest, Some(&wasm)).await?;
         self.0.store.put_plugin(digest, wasm).await?;
         Ok(plugin)
     }
 
     /// A plugin that has been added.
     pub async fn plugin(&self, digest: Digest) -> Result<Arc<LoadedPlugin>, Failure> {
-        self.load_plugin(digest, None).await
+        self.plugin_in(&*self.0.store, digest).await
     }
 
-    async fn load_plugin(&self, digest: Digest, wasm: Option<&Bytes>) -> Result<Arc<LoadedPlugin>, Failure> {
+    pub(crate) async fn plugin_in(&self, records: &dyn Records, digest: Digest) -> Result<Arc<LoadedPlugin>, Failure> {
+        self.load_plugin(records, digest, None).await
+    }
+
+    async fn load_plugin(
+        &self,
+        records: &dyn Records,
+        digest: Digest,
+        wasm: Option<&Bytes>,
+    ) -> Result<Arc<LoadedPlugin>, Failure> {
         let cell = {
             let mut cells = self.0.plugins.0.lock();
             if cells.len() >= KEPT_PLUGINS && !cells.contains_key(&digest) {
@@ -120,15 +130,20 @@ impl Engine {
         if let Some(plugin) = cell.get() {
             return Ok(plugin.clone());
         }
-        Box::pin(cell.get_or_try_init(|| self.compile(digest, wasm))).await.cloned()
+        Box::pin(cell.get_or_try_init(|| self.compile(records, digest, wasm))).await.cloned()
     }
 
-    async fn compile(&self, digest: Digest, wasm: Option<&Bytes>) -> Result<Arc<LoadedPlugin>, Failure> {
+    async fn compile(
+        &self,
+        records: &dyn Records,
+        digest: Digest,
+        wasm: Option<&Bytes>,
+    ) -> Result<Arc<LoadedPlugin>, Failure> {
         let code = match (self.0.sandbox.cached(digest).await, wasm) {
             (Some(code), _) => code,
             (None, Some(wasm)) => self.0.sandbox.compile(digest, wasm.clone()).await?,
             (None, None) => {
-                let stored = self.0.store.plugin(digest).await?.filter(|wasm| Digest::of(wasm) == digest);
+                let stored = records.plugin(digest).await?.filter(|wasm| Digest::of(wasm) == digest);
                 let missing = || Failure::error(format!("the store does not hold the plugin {digest}"));
                 self.0.sandbox.compile(digest, stored.ok_or_else(missing)?).await?
             }

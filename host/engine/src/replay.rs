@@ -15,7 +15,8 @@ use plane_graph::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Engine, Outcome,
+    Engine, History, Outcome,
+    log::is_lacking,
     run::{Conclusion, Run},
     session::{Mode, Session},
 };
@@ -41,11 +42,16 @@ pub struct Difference {
     pub node: NodeId,
     pub name: String,
     pub what: String,
+    /// Nothing was found to differ, but the record lacks what the node needs, as `what` says.
+    pub lacking: bool,
 }
 
 impl Engine {
     pub async fn replay(&self, id: RunId) -> Result<Replayed, Failure> {
-        let history = self.history(id).await?;
+        self.replay_history(self.history(id).await?).await
+    }
+
+    pub async fn replay_history(&self, history: History) -> Result<Replayed, Failure> {
         let state = &history.state;
         let has_run = |&node: &NodeId| {
             let node = state.node(node);
@@ -54,7 +60,9 @@ impl Engine {
         let nodes: Vec<NodeId> = (0..state.nodes.len() as u32).map(NodeId).filter(has_run).collect();
         let calls = nodes.iter().map(|&node| state.node(node).record.len() as u64).sum();
         let result = match state.root() {
-            Some(root) => history.outcome(root).await?,
+            Some(root) => {
+                history.outcome(root).await.or_else(|why| if is_lacking(&why) { Ok(None) } else { Err(why) })?
+            }
             None => None,
         };
         let outcome = Outcome { status: state.status(), result };
@@ -65,6 +73,7 @@ impl Engine {
         let groups =
             tasks.buffered(TASKS_AT_ONCE).map(|task| task.map_err(|error| Failure::error(error.to_string()))?);
         let mut differences: Vec<Difference> = groups.try_concat().await?;
+        differences.sort_by_key(|difference| difference.lacking);
         differences.truncate(MOST_DIFFERENCES);
         Ok(Replayed { nodes: nodes.len() as u64, calls, differences, outcome })
     }
@@ -74,8 +83,12 @@ async fn replay_group(run: Arc<Run>, nodes: Vec<NodeId>) -> Result<Vec<Differenc
     let _slot = run.engine.0.pool.slot(&Default::default()).await;
     let mut differences = Vec::new();
     for node in nodes {
-        if let Some(what) = replay_node(&run, node).await? {
-            differences.push(Difference { node, name: run.lock().state.node(node).name.to_string(), what });
+        let (what, lacking) = match replay_node(&run, node).await {
+            Err(why) if is_lacking(&why) => (Some(why.message), true),
+            replayed => (replayed?, false),
+        };
+        if let Some(what) = what {
+            differences.push(Difference { node, name: run.lock().state.node(node).name.to_string(), what, lacking });
         }
     }
     Ok(differences)

@@ -254,6 +254,26 @@ impl FileCall {
         }
     }
 
+    /// The one or two paths that it acts on.
+    pub fn paths(&self) -> Vec<&str> {
+        match self {
+            Self::Open { file, .. }
+            | Self::Read { file, .. }
+            | Self::Write { file, .. }
+            | Self::Resize { file, .. } => {
+                vec![&file.path]
+            }
+            Self::Stat(subject) | Self::SetTimes { subject, .. } => vec![subject.path()],
+            Self::Rename { from, to } | Self::Link { from, to } => vec![from, to],
+            Self::List { path }
+            | Self::MakeDirectory { path }
+            | Self::RemoveDirectory { path }
+            | Self::RemoveFile { path }
+            | Self::Symlink { path, .. }
+            | Self::ReadLink { path } => vec![path],
+        }
+    }
+
     /// Equal but for the numbers of handles, which depend on what else a build keeps open.
     pub fn same_meaning(&self, recorded: &Self) -> bool {
         self.unnumbered() == recorded.unnumbered()

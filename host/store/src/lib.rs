@@ -21,6 +21,8 @@ use plane_graph::{
 use serde::{Deserialize, Serialize};
 pub use sqlite::Sqlite;
 
+const CHUNKS_AT_ONCE: usize = 256;
+
 /// Logs, their values and their plugins, for reading.
 #[async_trait]
 pub trait Records: Send + Sync {
@@ -40,7 +42,7 @@ pub trait Records: Send + Sync {
         };
         let mut value = Vec::new();
         // A part at a time, so that a large value is not in memory twice.
-        for digests in self.leaves(len, tree).await?.chunks(256) {
+        for digests in self.tree(len, tree).await?.1.chunks(CHUNKS_AT_ONCE) {
             self.chunks(digests).await?.iter().for_each(|chunk| value.extend_from_slice(chunk));
             if value.len() as u64 > len {
                 break;
@@ -49,13 +51,18 @@ pub trait Records: Send + Sync {
         if value.len() as u64 == len { Ok(Some(value.into())) } else { Err(StoreError::misshapen(len, tree)) }
     }
 
-    /// The chunks whose concatenation is a large value.
-    async fn leaves(&self, len: u64, tree: Tree) -> Result<Vec<Digest>, StoreError> {
-        let mut level = vec![tree.root];
+    /// The chunks that list the parts of a large value, and those whose concatenation it is.
+    async fn tree(&self, len: u64, tree: Tree) -> Result<(Vec<Digest>, Vec<Digest>), StoreError> {
+        let (mut lists, mut level) = (Vec::new(), vec![tree.root]);
         for _ in 0..tree.depth {
-            level = Tree::listed(&self.chunks(&level).await?, len).ok_or_else(|| StoreError::misshapen(len, tree))?;
+            let above = std::mem::take(&mut level);
+            for digests in above.chunks(CHUNKS_AT_ONCE) {
+                Tree::list(&self.chunks(digests).await?, len, &mut level)
+                    .ok_or_else(|| StoreError::misshapen(len, tree))?;
+            }
+            lists.extend(above);
         }
-        Ok(level)
+        Ok((lists, level))
     }
 
     async fn plugin(&self, digest: Digest) -> Result<Option<Bytes>, StoreError>;
@@ -237,6 +244,15 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// Gives what was found under `digest`, if that is the chunk.
+    pub fn check_chunk(digest: Digest, found: Option<Bytes>) -> Result<Bytes, Self> {
+        match found {
+            Some(bytes) if Digest::of(&bytes) == digest => Ok(bytes),
+            Some(_) => Err(Self::Damaged(format!("chunk {digest:.12} does not match its digest"))),
+            None => Err(Self::Damaged(format!("chunk {digest:.12} is missing"))),
+        }
+    }
+
     pub fn misshapen(len: u64, tree: Tree) -> Self {
         Self::Damaged(format!("chunk {:.12} is not a value of {len} bytes", tree.root))
     }

@@ -109,9 +109,10 @@ impl Engine {
         open.acknowledge().await
     }
 
-    /// Deletes runs for good. If any is live, has an effect in doubt, or is the child of a live run,
-    /// none is deleted.
-    pub async fn purge(&self, ids: &[RunId]) -> Result<(), Failure> {
+    /// Deletes runs for good, and leaves their tombstones. If any is live, has an effect in doubt, or
+    /// is the child of a live run, none is deleted.
+    pub async fn purge(&self, ids: &[RunId], by: &str) -> Result<(), Failure> {
+        let _alone = self.0.audit.removing.write().await;
         let mut ids = ids.to_vec();
         ids.sort_unstable();
         ids.dedup();
@@ -130,6 +131,7 @@ impl Engine {
             unloaded.push(loaded);
             self.check_purgeable(id).await?;
         }
+        self.bury(&ids, by).await?;
         self.0.store.purge(&ids).await?;
         for feed in &feeds {
             feed.log.reset();
@@ -139,7 +141,7 @@ impl Engine {
         Ok(())
     }
 
-    async fn check_purgeable(&self, id: RunId) -> Result<(), Failure> {
+    pub(crate) async fn check_purgeable(&self, id: RunId) -> Result<(), Failure> {
         let summary = async |id: RunId| {
             let query = RunQuery { prefix: Some(id.to_string()), include_cleared: true, ..RunQuery::default() };
             Ok::<_, Failure>(self.0.store.runs(&query).await?.pop().map(|row| row.summary))

@@ -87,6 +87,10 @@ impl Engine {
 
 fn retryable_root(state: &RunState, id: RunId) -> Result<NodeId, Failure> {
     match (state.root(), state.status()) {
+        _ if state.erased > 0 => {
+            Err(Failure::error(format!("values of run {id} have been erased, so it cannot go on"))
+                .hint("start a new run"))
+        }
         (Some(root), RunStatus::Failed | RunStatus::Cancelled) => Ok(root),
         (_, RunStatus::Done) => Err(Failure::error(format!("run {id} succeeded, so there is nothing to retry"))),
         _ => Err(super::still_live(id)),

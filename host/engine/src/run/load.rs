@@ -3,7 +3,7 @@
 use std::{ops::Deref, sync::Arc};
 
 use parking_lot::Mutex;
-use plane_graph::{Failure, NodeId, RunId, chain::Head};
+use plane_graph::{Failure, NodeId, RunId, chain::Head, event::Settings, limits::Limits};
 use plane_store::{Claim, Fence};
 use tokio::sync::{Notify, watch};
 
@@ -40,7 +40,11 @@ impl Drop for Open {
 impl Inner {
     async fn of(history: History) -> Result<Self, Failure> {
         let History { state, log } = history;
-        let (seed, settings) = (log.value(0).await?, log.value(state.settings).await?);
+        let (seed, mut settings): (_, Settings) =
+            (log.value(0).await?, log.kept(state.settings).await?.unwrap_or_default());
+        if log.records().are_foreign() {
+            settings.limits = settings.limits.min(&Limits::default());
+        }
         Ok(Self { state, seed, settings: Arc::new(settings), ..Self::default() })
     }
 

@@ -119,7 +119,7 @@ impl Run {
                 _ => inner.state.plugins[index].digest,
             }
         };
-        let plugin = self.engine.plugin(digest).await?;
+        let plugin = self.engine.plugin_in(&**self.log.records(), digest).await?;
         let plugins = &mut self.inner.lock().plugins;
         plugins.resize(plugins.len().max(index + 1), None);
         plugins[index] = Some(plugin.clone());

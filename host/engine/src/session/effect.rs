@@ -19,7 +19,7 @@ use plane_graph::{
 use tokio::{sync::OwnedRwLockReadGuard, task::JoinSet};
 
 use super::{Answered, Caller, Mode, Stop, record::Made};
-use crate::run::Run;
+use crate::{TraceContext, log::lacking, run::Run};
 
 /// The pauses before an effect that may be repeated is, when its reply has been lost.
 const PAUSES_BEFORE_REPEATS: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
@@ -59,7 +59,8 @@ type Action = std::pin::Pin<Box<dyn Future<Output = Acted> + Send>>;
 
 /// Completes a change to a file that a crash left without an answer.
 pub(crate) async fn finish_file_change(run: &Arc<Run>, node: NodeId) -> Result<(), Failure> {
-    let last = run.lock().state.node(node).record.last().copied();
+    let last =
+        Some(&run.lock().state).filter(|state| !state.restored).and_then(|it| it.node(node).record.last().copied());
     let Some(Entry { call, answered: None, class: Some(Class::Idempotent), .. }) = last else { return Ok(()) };
     let Request::Effect(effect @ Effect::File(_)) = run.log.value(call).await? else { return Ok(()) };
     let mut caller = Caller::new(run, node, Arc::default(), Mode::Live);
@@ -254,9 +255,20 @@ impl Caller {
                 self.run.lock().ask(node, call, PendingKind::InDoubt, None, Some(why));
                 continue;
             }
-            if ask && entry.attempted.is_none() && decision != Some(Decision::Approved) {
+            if ask && entry.attempted.is_none() && !matches!(decision, Some(Decision::Approved | Decision::Again)) {
                 self.run.lock().ask(node, call, PendingKind::Approval, None, None);
                 continue;
+            }
+            if class.is_some_and(|class| class != Class::Repeatable) && decision != Some(Decision::Again) {
+                let mut run = self.run.lock();
+                if run.state.restored && entry.attempted.is_none() && run.must_land_cancel(node) {
+                    run.answer(node, call, Answer::Cancelled);
+                    continue;
+                } else if run.state.restored {
+                    let why = "the run comes from a backup, and may have done this after the backup was made";
+                    run.ask(node, call, PendingKind::InDoubt, None, Some(why));
+                    continue;
+                }
             }
 
             let mut launched = Launched { class, digest_only, _writing: None };
@@ -318,6 +330,13 @@ impl Caller {
             let run = self.run.lock();
             (run.limits(self.node), run.now())
         };
+        let traced = TraceContext::carried_by(effect, &grants, || {
+            (
+                TraceContext::of(self.run.id, &self.run.lock().state.launch),
+                TraceContext::event_span(self.run.id, entry.call),
+            )
+        });
+        let effect = traced.as_ref().unwrap_or(effect);
         let checking = effects.check(Attempt { effect, grants: &grants, limits: &limits, now, earlier });
         // A write that may be half done is completed even for a node that has been cancelled.
         Ok(if entry.is_write() { Some(checking.await) } else { self.unless_cancelled(checking).await })
@@ -325,6 +344,12 @@ impl Caller {
 
     /// Replays a read of which the record keeps only the digest.
     pub(super) async fn read_again(&mut self, effect: &Effect, digest: Digest) -> Answered {
+        if self.run.log.records().are_foreign() {
+            return Err(Stop::Trouble(lacking(format!(
+                "{}: the export has only the data's digest",
+                effect.describe()
+            ))));
+        }
         let (effects, grants) = (self.effects().await?, self.grants().await?);
         let (limits, now) = (self.run.lock().limits(self.node), self.clock.now());
         let attempt = Attempt { effect, grants: &grants, limits: &limits, now, earlier: None };

@@ -92,7 +92,8 @@ struct Caller {
 impl Session {
     pub fn new(run: &Arc<Run>, node: NodeId, signal: Arc<Signal>, mode: Mode) -> Arc<Self> {
         let caller = Caller::new(run, node, signal, mode);
-        let replaying = AtomicBool::new(caller.is_replaying());
+        // A record from elsewhere is no proof that its code ends.
+        let replaying = AtomicBool::new(caller.is_replaying() && !run.log.records().are_foreign());
         Arc::new(Self { caller: Mutex::new(caller), replaying, caught_up: Notify::new() })
     }
 

@@ -110,13 +110,13 @@ fn a_loser_stopped_in_a_post_leaves_a_doubt_that_blocks_only_purging() {
     machine.server.plan("pay", [Behaviour::Hang]);
     machine.live(async |host| {
         let run = host.start("race", Value::Null).await;
-        assert!(host.engine.purge(&[run]).await.unwrap_err().message.contains("has not ended"));
+        assert!(host.engine.purge(&[run], "ada").await.unwrap_err().message.contains("has not ended"));
         assert_eq!(host.result(run).await, Ok(json!(50)));
         let pending = host.pending().await;
         assert_eq!(pending[0].1, PendingKind::InDoubt);
-        assert!(host.engine.purge(&[run]).await.unwrap_err().message.contains("in doubt"));
+        assert!(host.engine.purge(&[run], "ada").await.unwrap_err().message.contains("in doubt"));
         host.engine.decide(pending[0].0, &Resolution::Happened(None), "ada").await.unwrap();
-        host.engine.purge(&[run]).await.unwrap();
+        host.engine.purge(&[run], "ada").await.unwrap();
         assert!(host.engine.history(run).await.is_err());
     });
     assert_eq!(machine.server.paths(), ["pay"]);

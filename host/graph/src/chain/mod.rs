@@ -42,9 +42,9 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// How many bytes opening it takes, going by what it says of itself.
-    pub fn expanded_size(&self) -> u64 {
-        layout::expanded_size(&self.bytes).unwrap_or_default()
+    /// How much a batch with these bytes expands to, going by what they say.
+    pub fn expanded_size(bytes: &[u8]) -> u64 {
+        layout::expanded_size(bytes).unwrap_or_default()
     }
 }
 

@@ -29,9 +29,8 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// The digests in consecutive lists of a value of `len` bytes. None if they are not such lists.
-    pub fn listed(lists: &[Bytes], len: u64) -> Option<Vec<Digest>> {
-        let mut digests = Vec::new();
+    /// Adds the digests in consecutive lists of a value of `len` bytes. None if they are not such lists.
+    pub fn list(lists: &[Bytes], len: u64, digests: &mut Vec<Digest>) -> Option<()> {
         for list in lists {
             let (listed @ [_, ..], []) = list.as_chunks() else { return None };
             digests.extend(listed.iter().copied().map(Digest));
@@ -39,7 +38,7 @@ impl Tree {
                 return None;
             }
         }
-        Some(digests)
+        Some(())
     }
 }
 

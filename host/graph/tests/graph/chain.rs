@@ -61,7 +61,11 @@ fn assemble(value: &Payload, chunks: &HashMap<Digest, Bytes>) -> Vec<u8> {
     match value {
         Payload::Bytes(bytes) => bytes.to_vec(),
         Payload::Chunked { len, tree } => {
-            let descend = |level: Vec<Digest>, _| Tree::listed(&fetch(&level), *len).unwrap();
+            let descend = |level: Vec<Digest>, _| {
+                let mut below = Vec::new();
+                Tree::list(&fetch(&level), *len, &mut below).unwrap();
+                below
+            };
             fetch(&(0..tree.depth).fold(vec![tree.root], descend)).concat()
         }
         other => panic!("{other:?} has no bytes"),

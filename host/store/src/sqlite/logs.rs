@@ -129,10 +129,9 @@ pub fn batches(db: &Connection, run: RunId, from: Seq, enough: usize) -> Result<
 
 pub fn chunks(db: &Connection, digests: &[Digest]) -> Result<Vec<Bytes>, StoreError> {
     let mut select = db.prepare_cached("SELECT bytes FROM chunks WHERE digest = ?")?;
-    let chunk = |digest: &Digest| match select.query_row([digest.0], |row| row.get::<_, Vec<u8>>(0)).optional()? {
-        Some(bytes) if Digest::of(&bytes) == *digest => Ok(bytes.into()),
-        Some(_) => Err(StoreError::Damaged(format!("chunk {digest:.12} does not match its digest"))),
-        None => Err(StoreError::Damaged(format!("chunk {digest:.12} is missing"))),
+    let chunk = |&digest: &Digest| {
+        let found = select.query_row([digest.0], |row| row.get::<_, Vec<u8>>(0)).optional()?;
+        StoreError::check_chunk(digest, found.map(Bytes::from))
     };
     digests.iter().map(chunk).collect()
 }
