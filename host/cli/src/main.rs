@@ -10,7 +10,7 @@ mod views;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use context::{Context, Error, Result};
 use plane_graph::Failure;
 use plane_server::{Client, Launch, Runtime, Server};
@@ -19,16 +19,30 @@ use tokio::runtime::Builder;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// The allocator does so by itself only while it is in use.
+fn give_memory_back() {
+    mimalloc::collect(true);
+}
+
 /// Declares the commands. Each type has clap's `Args`, with the command's help as its doc comment,
 /// and `async fn run(self, &Context) -> Result`.
 macro_rules! commands {
     ($($name:ident($args:ty),)*) => {
-        #[derive(clap::Subcommand)]
+        #[derive(Subcommand)]
         enum Command {
             $($name(Box<$args>),)*
         }
 
         impl Command {
+            /// The command line with only the command called `name`, which is much quicker to set up.
+            fn definition(name: &std::ffi::OsStr) -> Option<clap::Command> {
+                $(if name == stringify!($name).to_lowercase().as_str() {
+                    let command = clap::Command::new(stringify!($name).to_lowercase());
+                    return Some(Cli::command().subcommand(<$args as clap::Args>::augment_args(command)));
+                })*
+                None
+            }
+
             async fn run(self, context: &Context) -> Result {
                 match self {
                     $(Self::$name(args) => Box::pin(args.run(context)).await,)*
@@ -57,13 +71,20 @@ commands! {
     Retry(commands::retry::Args),
     Resume(commands::resume::Args),
     Replay(commands::replay::Args),
+    Verify(views::verify::Args),
+    Export(commands::export::Args),
     Clear(commands::tidy::Clear),
     Purge(commands::tidy::Purge),
+    Init(commands::init::Args),
     Build(commands::build::Args),
+    Test(commands::test::Args),
     Inspect(commands::inspect::Args),
     Schedule(commands::schedule::Args),
+    Store(commands::store::Args),
     Config(commands::config::Args),
     Runtime(commands::runtime::Args),
+    Completions(commands::manual::Completions),
+    Manual(commands::manual::Manual),
 }
 
 /// Runs workflows whose steps are WebAssembly components, sandboxed and recorded.
@@ -73,8 +94,6 @@ struct Cli {
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
-    #[command(subcommand)]
-    command: Command,
 }
 
 impl Command {
@@ -92,16 +111,20 @@ fn main() -> ExitCode {
         Some(first) if first == Runtime::COMPILE_COMMAND => return plane_sandbox::compile_child_main(),
         Some(first) if first == Client::BACKGROUND_COMMAND => {
             return block_on(Builder::new_multi_thread(), false, async {
-                Server::run_in_background(context::program()?).await;
+                Server::run_in_background(context::program()?, give_memory_back).await;
                 Ok(())
             });
         }
         _ => {}
     }
-    let mut definition = Cli::command();
+    let name = std::env::args_os().skip(1).find(|word| word != "--json").unwrap_or_default();
+    let mut definition = Command::definition(&name).unwrap_or_else(|| {
+        Command::augment_subcommands(Cli::command()).subcommand_required(true).arg_required_else_help(true)
+    });
     let words = params::words::set_apart(&definition, std::env::args_os());
-    let parsed = definition.try_get_matches_from_mut(words).and_then(|matches| Cli::from_arg_matches(&matches));
-    let Cli { json, command } = parsed.unwrap_or_else(|error| error.exit());
+    let parse = |matches| Ok((Cli::from_arg_matches(&matches)?, Command::from_arg_matches(&matches)?));
+    let parsed = definition.try_get_matches_from_mut(words).and_then(parse);
+    let (Cli { json }, command) = parsed.unwrap_or_else(|error| error.exit());
     let launch = command.launch();
     // Starting threads is a good part of a short command's time.
     let builder =

@@ -6,7 +6,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, Permissions},
-    io,
+    io::{self, Write},
     os::unix::{
         fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink},
         net::SocketAddr,
@@ -14,7 +14,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use plane_graph::Failure;
+use plane_graph::{Digest, Failure, key::Key};
 use tokio::net::{UnixListener, UnixStream};
 
 const SOCKET: &str = "plane.sock";
@@ -26,6 +26,8 @@ pub struct Home {
 }
 
 impl Home {
+    pub(crate) const KEY: &str = "signing.key";
+
     /// `$PLANE_HOME`, or else `~/.plane`.
     pub fn from_environment() -> Result<Self, Failure> {
         let chosen = std::env::var_os("PLANE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
@@ -73,6 +75,46 @@ impl Home {
 
     pub fn config(&self) -> PathBuf {
         self.path.join("config.toml")
+    }
+
+    pub(crate) fn key_file(&self) -> PathBuf {
+        self.path.join(Self::KEY)
+    }
+
+    /// The key that signs for this home. It is made at its first use.
+    pub fn key(&self) -> Result<Key, Failure> {
+        let path = self.key_file();
+        if !path.exists() {
+            self.make_key().map_err(|error| self.failure(&error))?;
+        }
+        let text = fs::read(&path).map_err(|error| self.failure(&error))?;
+        let seed =
+            String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').trim().parse::<Digest>().map_err(|_| {
+                Failure::error(format!("{} is damaged: a key is 64 hexadecimal digits", path.display()))
+                    .hint("copy it from a backup; or move it aside, and a new key signs from now on")
+            })?;
+        Ok(Key::from_seed(&seed.0))
+    }
+
+    fn make_key(&self) -> io::Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(&self.path)?;
+        writeln!(draft, "{}", Digest(rand::random()))?;
+        draft.as_file().sync_all()?;
+        match draft.persist_noclobber(self.key_file()) {
+            Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
+            _ => File::open(&self.path)?.sync_all(),
+        }
+    }
+
+    /// Refuses a place for output that could be one of the home's own files.
+    pub(crate) fn check_outside(&self, path: &Path) -> Result<(), Failure> {
+        let real = path.ancestors().find_map(|path| path.canonicalize().ok());
+        match real.is_some_and(|real| real.starts_with(&self.path)) {
+            true => {
+                Err(Failure::invalid(format!("{} is inside plane's home", path.display())).hint("choose another place"))
+            }
+            false => Ok(()),
+        }
     }
 
     /// Whatever can be made again: compiled code, and builds.

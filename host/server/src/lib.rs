@@ -3,14 +3,18 @@
 //! Invariant: one runtime owns a home, and everything else reaches the home's runs through the API.
 
 pub mod api;
+pub mod cases;
 mod client;
 pub mod config;
+pub mod export;
 mod home;
+pub mod otlp;
 pub mod permissions;
 mod runtime;
 pub mod schedule;
 mod server;
 mod supplies;
+pub mod upkeep;
 pub mod views;
 mod wire;
 

@@ -1,17 +1,26 @@
 //! Puts the store, the sandbox, the effects and the engine together.
 
-use std::{fmt::Display, io::Write, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashSet, fmt::Display, io::Write, path::PathBuf, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use plane_effects::Outside;
 use plane_engine::{Clock, Engine, Parts, SystemClock};
-use plane_graph::{Failure, RunId, Time, fold::Summary};
+use plane_graph::{
+    Failure, RunId, Time,
+    fold::{RunStatus, Summary},
+    key::Key,
+};
 use plane_sandbox::{Compiler, Wasm};
 use plane_store::Sqlite;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{sync::watch, task::JoinHandle};
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinHandle,
+};
 
 use crate::{
-    Home, Leaving, Tenure, api::input::Inputs, config::ConfigFile, schedule::Schedules, supplies::Holders, wire::Build,
+    Home, Leaving, Tenure, api::input::Inputs, config::ConfigFile, otlp::Exporter, schedule::Schedules,
+    supplies::Holders, wire::Build,
 };
 
 /// How long a runtime that was started on demand stays when it has nothing to do.
@@ -22,12 +31,18 @@ pub struct Runtime {
     pub engine: Engine,
     pub outside: Outside,
     pub(crate) store: Arc<Sqlite>,
+    pub(crate) key: Arc<Key>,
+    pub(crate) exporter: Option<Exporter>,
     pub(crate) config: Arc<ConfigFile>,
     pub(crate) schedules: Schedules,
     pub(crate) inputs: Inputs,
     pub(crate) holders: Holders,
     /// Changes with each commit of any child run.
     pub(crate) child_commits: watch::Sender<()>,
+    /// Told when a run or a client is done.
+    pub(crate) worked: Notify,
+    /// The runs whose stalling has been logged.
+    stalled: Mutex<HashSet<RunId>>,
     pub(crate) build: Build,
     pub(crate) tenure: Tenure,
     pub(crate) started: Time,
@@ -38,12 +53,16 @@ impl Runtime {
     /// The hidden subcommand of `plane` that calls [`plane_sandbox::compile_child_main`].
     pub const COMPILE_COMMAND: &str = "__compile";
 
+    pub(crate) fn sandbox_options(home: &Home, program: PathBuf) -> plane_sandbox::Options {
+        let compiler = Compiler { program, args: vec![Self::COMPILE_COMMAND.into()] };
+        plane_sandbox::Options::new(home.cache().join("code"), compiler)
+    }
+
     /// Resumes every stored run that has work. The caller holds the home's lock.
     pub(crate) async fn open(home: Home, program: PathBuf, tenure: Tenure) -> Result<Arc<Self>, Failure> {
         raise_descriptor_limit();
         let build = Build::of(&program);
-        let compiler = Compiler { program, args: vec![Self::COMPILE_COMMAND.into()] };
-        let (path, options) = (home.store(), plane_sandbox::Options::new(home.cache().join("code"), compiler));
+        let (path, options) = (home.store(), Self::sandbox_options(&home, program));
         let store = tokio::task::spawn_blocking(move || Ok(Sqlite::open(path)?));
         let sandbox = tokio::task::spawn_blocking(move || Wasm::new(options));
 
@@ -60,12 +79,18 @@ impl Runtime {
             Parts { store: store.clone(), sandbox, world: Arc::new(outside.clone()), clock: Arc::new(SystemClock) };
         let engine = Engine::new(parts, plane_engine::Options::default());
         engine.restore_index().await?;
+        let key = Arc::new(home.key()?);
+        engine.start_sealing(key.clone());
+        let exporter = Exporter::open(&store).await;
+        let (exporter, unexported) = exporter.map_or_else(|why| (None, Some(why)), |exporter| (exporter, None));
         let schedules = Schedules::load(&*store).await?;
         let (inputs, started, leaving) = (Inputs::default(), SystemClock.now(), watch::Sender::default());
         let (holders, child_commits) = (Holders::default(), watch::Sender::default());
         let runtime = Arc::new(Self {
             home,
             engine,
+            key,
+            exporter,
             outside,
             store,
             config,
@@ -73,24 +98,40 @@ impl Runtime {
             inputs,
             holders,
             child_commits,
+            worked: Notify::new(),
+            stalled: Mutex::default(),
             build,
             tenure,
             started,
             leaving,
         });
         let observer = Arc::downgrade(&runtime);
-        runtime.engine.observe(Box::new(move |run, summary| {
-            observer.upgrade().inspect(|runtime| runtime.committed(run, summary));
+        runtime.engine.observe(Box::new(move |run, news| {
+            observer.upgrade().inspect(|runtime| runtime.observe(run, news));
         }));
         // Its limits must hold before runs resume. A mistake in it must not keep people from their runs.
         if let Err(mistake) = runtime.config() {
-            runtime.complain(mistake);
+            complain(mistake);
         }
+        unexported.into_iter().for_each(|why| complain(why.context("no spans are sent")));
         runtime.engine.recover();
         Ok(runtime)
     }
 
-    fn committed(&self, run: RunId, summary: &Summary) {
+    fn observe(&self, run: RunId, news: Result<&Summary, &Failure>) {
+        let summary = match news {
+            Ok(summary) => summary,
+            Err(why) if self.stalled.lock().insert(run) => {
+                return complain(format_args!("run {run} has stalled: {why}"));
+            }
+            Err(_) => return,
+        };
+        if self.stalled.lock().remove(&run) {
+            complain(format_args!("run {run} goes on"));
+        }
+        if summary.status != RunStatus::Running {
+            self.worked.notify_one();
+        }
         if summary.parent.is_some() {
             self.child_commits.send_replace(());
         } else if summary.status.has_ended() {
@@ -101,12 +142,6 @@ impl Runtime {
     /// Whether no run is at work or has a timer, and no schedule will start one.
     pub(crate) async fn is_idle(&self) -> bool {
         !self.schedules.are_active().await && self.engine.is_idle()
-    }
-
-    /// Notes an error that no client is there to hear of. A runtime in the background has
-    /// [`Home::log`] as its standard error.
-    pub fn complain(&self, what: impl Display) {
-        let _ = writeln!(std::io::stderr(), "{} {}", SystemClock.now(), what.to_string().escape_debug());
     }
 
     /// Has the runtime stop. The first reason counts.
@@ -133,6 +168,13 @@ impl Runtime {
             }
         }
     }
+}
+
+/// Notes an error that no client may be there to hear of. A runtime in the background has
+/// [`Home::log`] as its standard error.
+pub(crate) fn complain(what: impl Display) {
+    let line = format!("{} {}\n", SystemClock.now(), what.to_string().escape_debug());
+    let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
 async fn opened<T>(opening: JoinHandle<Result<T, Failure>>) -> Result<Arc<T>, Failure> {

@@ -23,6 +23,8 @@ use crate::{
 const LAST_WRITES: Duration = Duration::from_secs(30);
 /// How long requests in progress get to send their replies once the engine has stopped.
 const LAST_WORDS: Duration = Duration::from_secs(2);
+/// By then a run that has stopped has left memory, unless it is very large.
+const LULL: Duration = Duration::from_secs(2);
 
 /// Who decides when a runtime ends.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,9 +61,18 @@ impl Server {
         Ok(Self { runtime: runtime.clone(), task: tokio::spawn(serve(runtime, listener, lock)) })
     }
 
-    /// Serves until a client or a signal stops it, or it is idle.
-    pub async fn stopped(mut self) {
+    /// Serves until a client or a signal stops it, or it is idle. `after_work` is called in the lull
+    /// that follows any work.
+    pub async fn stopped(mut self, after_work: fn()) {
+        let tidy = async {
+            loop {
+                self.runtime.worked.notified().await;
+                tokio::time::sleep(LULL).await;
+                after_work();
+            }
+        };
         tokio::select! {
+            () = tidy => {}
             _ = &mut self.task => return,
             () = signalled(SignalKind::terminate()) => {}
             () = signalled(SignalKind::interrupt()) => {}
@@ -87,6 +98,8 @@ async fn serve(runtime: Arc<Runtime>, listener: UnixListener, lock: File) {
     let mut connections = JoinSet::new();
     let (closing, closed) = watch::channel(());
     let schedules = tokio::spawn(runtime.clone().keep_schedules());
+    let (retention, spans) =
+        (tokio::spawn(runtime.clone().keep_retention()), tokio::spawn(runtime.clone().keep_exporting()));
     loop {
         tokio::select! {
             biased;
@@ -95,22 +108,27 @@ async fn serve(runtime: Arc<Runtime>, listener: UnixListener, lock: File) {
                 Ok((stream, _)) => drop(connections.spawn(converse(stream, runtime.clone(), closed.clone()))),
                 // Out of descriptors, most likely: the client stays in the queue until some are free.
                 Err(error) => {
-                    runtime.complain(format_args!("cannot accept a client: {error}"));
+                    crate::runtime::complain(format_args!("cannot accept a client: {error}"));
                     tokio::time::sleep(Duration::from_secs(1)).await;
                 }
             },
-            Some(_) = connections.join_next() => {}
+            Some(_) = connections.join_next() => runtime.worked.notify_one(),
             () = runtime.rested(), if connections.is_empty() && runtime.tenure == Tenure::OnDemand => {
                 runtime.leave(Leaving::HandingOver);
             }
         }
     }
     schedules.abort();
+    retention.abort();
+    spans.abort();
     runtime.home.remove_socket();
     drop((listener, closing));
     runtime.engine.shut_down(LAST_WRITES).await;
     let _ = tokio::time::timeout(LAST_WORDS, async { while connections.join_next().await.is_some() {} }).await;
     connections.shutdown().await;
+    // Whatever is left, the next runtime seals and sends.
+    let _ = runtime.engine.seal().await;
+    runtime.finish_exporting().await;
     drop(lock);
 }
 

@@ -2,25 +2,27 @@
 
 use plane_engine::Replayed;
 use plane_graph::Failure;
-use plane_server::api::{FindRun, Replay};
+use plane_server::api::Replay;
 use serde_json::json;
 
 use crate::{
     context::{Context, Error, Result, explain, labelled, print_json, say},
-    views::phrases::{count, title},
+    views::{
+        phrases::{count, title},
+        subject::RunArg,
+    },
 };
 
 /// Run a run's code again from its record alone, and say whether every call and result is the same
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's id, the start of one, or `last`
-    run: String,
+    #[command(flatten)]
+    run: RunArg,
 }
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        let run = context.call(&FindRun(self.run)).await?;
-        report(context, context.call(&Replay(run)).await?)
+        report(context, context.call(&Replay(self.run.subject()?)).await?)
     }
 }
 
@@ -42,9 +44,16 @@ fn report(context: &Context, Replayed { nodes, calls, differences, outcome }: Re
     } else {
         for difference in &differences {
             let place = title(difference.node, &difference.name, None);
-            say(&explain("differs", &Failure::error(&difference.what).context(place)));
+            say(&explain(
+                if difference.lacking { "lacks" } else { "differs" },
+                &Failure::error(&difference.what).context(place),
+            ));
         }
-        say(&format!("replayed {size}: the code did not do what the record says"));
+        let verdict = match differences.iter().all(|difference| difference.lacking) {
+            true => "the record lacks what some nodes need; all else was the same",
+            false => "the code did not do what the record says",
+        };
+        say(&format!("replayed {size}: {verdict}"));
     }
     if same { Ok(()) } else { Err(Error::Exit(Error::FAILED)) }
 }

@@ -4,6 +4,7 @@ use std::{io::Read, path::PathBuf, time::Duration};
 
 use clap::Args as _;
 use plane_effects::Supplies;
+use plane_engine::TraceContext;
 use plane_graph::{Failure, Json, description::NodeType, limits::parse_duration};
 use plane_server::api::Start;
 use serde_json::{Value, json};
@@ -30,6 +31,9 @@ pub struct Args {
     /// Start it only once: the same key gives the same run
     #[arg(long)]
     key: Option<String>,
+    /// Build and run again whenever a source file is saved, cancelling the run before
+    #[arg(long, conflicts_with_all = ["detach", "key"])]
+    watch: bool,
 }
 
 /// What to run, on what, and with which grants.
@@ -57,11 +61,22 @@ pub struct Plan {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
+        match self.watch {
+            true => super::watch::watch(context, &self.plan.target, async |run| self.once(context, run).await).await,
+            false => self.once(context, &mut None).await,
+        }
+    }
+
+    async fn once(&self, context: &Context, run: &mut Option<plane_graph::RunId>) -> Result {
         let Some(mut start) = self.plan.prepare(context).await? else { return Ok(()) };
         if self.key.as_ref().is_some_and(|key| key.trim().is_empty()) {
             return Err(Error::Usage(Failure::invalid("`--key` is empty").hint("give each task a key of its own")));
         }
-        start.key = self.key;
+        start.key = self.key.clone();
+        *run = Some(start.run_id());
+        if let Some(caller) = std::env::var("TRACEPARENT").ok().filter(|text| TraceContext::parse(text).is_some()) {
+            start.labels.entry(TraceContext::LABEL.into()).or_insert(caller);
+        }
         start.supplies = Supplies::gather(&start.permissions.grants).map_err(Error::Usage)?;
         if !self.attach.detach {
             return attach::start(context, start, self.attach.no_wait).await;
@@ -81,7 +96,7 @@ impl Plan {
         if self.words.wants_help() && !target.main.description.command {
             return inspect::print(context, &self.target, &target, self.node.as_deref()).map(|()| None);
         }
-        let node = target.node(self.node.as_deref())?;
+        let node = target.node(self.node.as_deref()).map_err(Error::Usage)?;
         let input = if target.main.description.command { self.arguments() } else { self.input(node) };
         let start = Start::new(target.pins(), &node.name, input.map_err(Error::Usage)?);
         let text_only = |path: std::io::Result<PathBuf>| path.ok().filter(|path| path.to_str().is_some());

@@ -87,19 +87,10 @@ fn look(vertex: &Vertex) -> (&'static str, u32) {
     }
 }
 
-/// Mermaid reads HTML, Markdown, formulas, icons and directives even between quotes, so all but the
-/// plainest characters are written by their codes.
 fn mermaid(drawing: &Drawing) -> Vec<String> {
-    let coded = |character: char| match character {
-        ' ' | '.' | ',' | '-' | '/' | '\u{a0}'.. if !matches!(character, 'ﬂ' | '°' | '¶' | 'ß') => {
-            character.into()
-        }
-        _ if character.is_ascii_alphanumeric() => character.into(),
-        _ => format!("#{};", u32::from(character)),
-    };
     let mut lines = vec!["flowchart TD".to_owned()];
     for (index, vertex) in drawing.vertices.iter().enumerate() {
-        let label: Vec<String> = caption(vertex).iter().map(|line| line.chars().map(coded).collect()).collect();
+        let label: Vec<String> = caption(vertex).iter().map(|line| mermaid_text(line)).collect();
         let (open, close) = if is_round(vertex) { ("([", "])") } else { ("[", "]") };
         lines.push(format!("  n{index}{open}\"{}\"{close}:::{}", label.join("<br>"), look(vertex).0));
     }
@@ -107,6 +98,25 @@ fn mermaid(drawing: &Drawing) -> Vec<String> {
     let looks: std::collections::BTreeSet<_> = drawing.vertices.iter().map(look).collect();
     lines.extend(looks.iter().map(|(name, fill)| format!("  classDef {name} fill:#{fill:06x},color:#000")));
     lines
+}
+
+/// Mermaid reads HTML, Markdown, formulas, icons and directives even between quotes, so all but the
+/// plainest characters are written by their codes.
+fn mermaid_text(text: &str) -> String {
+    let is_word = |next: Option<char>| next.is_some_and(|it| it.is_ascii_alphanumeric());
+    let code = |(at, character): (usize, char)| {
+        let (before, after) = (text[..at].chars().next_back(), text[at..].chars().nth(1));
+        let is_plain = match character {
+            '_' => is_word(before) && is_word(after),
+            ':' => after == Some(' '),
+            // Mermaid itself marks codes with these while it parses.
+            'ﬂ' | '°' | '¶' | 'ß' => false,
+            ' ' | '.' | ',' | '-' | '/' | '\u{a0}'.. => true,
+            _ => character.is_ascii_alphanumeric(),
+        };
+        if is_plain { character.into() } else { format!("#{};", u32::from(character)) }
+    };
+    text.char_indices().map(code).collect()
 }
 
 fn dot(drawing: &Drawing) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! `plane ls`.
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use plane_engine::Touched;
 use plane_graph::{
     Failure, Time,
     fold::RunStatus,
@@ -36,6 +37,21 @@ pub struct Args {
     /// Only runs that started before this
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
+    /// Only runs that sent a request to this host, or tried to
+    #[arg(long, value_name = "HOST[:PORT]")]
+    host: Vec<String>,
+    /// Only runs that touched a file with this in its path, or tried to
+    #[arg(long, value_name = "TEXT")]
+    file: Vec<String>,
+    /// Only runs that used the build whose digest starts so
+    #[arg(long)]
+    digest: Vec<String>,
+    /// Only runs in which this person approved something
+    #[arg(long, value_name = "NAME")]
+    approver: Vec<String>,
+    /// Only runs in which a node failed with this in its message
+    #[arg(long, value_name = "TEXT")]
+    error: Vec<String>,
     /// Also list runs that have been cleared, and set no limit
     #[arg(short, long)]
     all: bool,
@@ -59,7 +75,12 @@ impl Args {
             limit: limit.map(|limit| limit.saturating_add(1)),
             ..RunQuery::default()
         };
-        let mut runs = context.call(&List(query)).await?;
+        let touched = (self.host.into_iter().map(Touched::Host))
+            .chain(self.file.into_iter().map(Touched::File))
+            .chain(self.digest.into_iter().map(Touched::Digest))
+            .chain(self.approver.into_iter().map(Touched::Approver))
+            .chain(self.error.into_iter().map(Touched::Error));
+        let mut runs = context.call(&List(query, touched.collect())).await?;
         let has_more = limit.is_some_and(|limit| runs.len() as u64 > limit);
         runs.truncate(runs.len() - usize::from(has_more));
         let heading = ["RUN", "STATUS", "WHAT", "STARTED", "TOOK", "NODES", ""].map(String::from);

@@ -12,4 +12,5 @@ pub mod show;
 pub mod stream;
 pub mod subject;
 pub mod text;
+pub mod verify;
 pub mod why;

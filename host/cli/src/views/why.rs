@@ -73,7 +73,13 @@ fn passage(story: &Story, told: &Passage, most: usize) -> Vec<String> {
     heading.extend((others > 0).then(|| format!(" and {others} more")));
     heading.extend((told.digest != story.subject.digest).then(|| format!(", on {} {:.12}", told.plugin, told.digest)));
     let mut lines = vec![heading, format!("  given  {}", glimpse(&told.input, most))];
-    for Act { call, request, reply, decisions } in &told.acts {
+    let is_alike = |(a, b): (&Act, &Act)| a.request == b.request && a.reply == b.reply && b.decisions.is_empty();
+    let earlier =
+        story.passages.iter().filter(|other| other.node.id < told.node.id && told.node.id != story.subject.node.id);
+    let mut alike = earlier.filter(|other| told.acts.len() > 1 && other.acts.len() == told.acts.len());
+    let same = alike.find(|other| other.acts.iter().zip(&told.acts).all(is_alike));
+    lines.extend(same.map(|other| format!("  did    the like of what #{} did", other.node.id)));
+    for Act { call, request, reply, decisions } in told.acts.iter().filter(|_| same.is_none()) {
         let (verb, most) = if story.call == Some(*call) { ("this ", LONG) } else { ("did  ", SHORT) };
         let reply = reply.as_ref().map_or("no reply".into(), |reply| shorten(reply, most));
         lines.push(format!("  {verb}  {} → {reply} (event {call})", shorten(request, most)));

@@ -83,6 +83,7 @@ pub(crate) async fn dispatch(name: &str, body: wire::Frame, runtime: &Arc<Runtim
         tidy::Select,
         tidy::Clear,
         tidy::Purge,
+        crate::cases::SaveCase,
         crate::config::ShowConfig,
         crate::schedule::AddSchedule,
         crate::schedule::ListSchedules,
@@ -95,6 +96,13 @@ pub(crate) async fn dispatch(name: &str, body: wire::Frame, runtime: &Arc<Runtim
         crate::views::Why,
         crate::views::Graph,
         crate::views::ListPending,
+        crate::views::Verify,
+        crate::views::LatestHead,
+        crate::export::Export,
+        crate::otlp::Spans,
+        crate::upkeep::Erase,
+        crate::upkeep::BackUp,
+        crate::upkeep::Release,
     ];
     if let Err(failure) = answered {
         // A failure is plain text, so it can always be queued.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use plane_effects::Supplies;
-use plane_engine::{Cancelled, Delivery, Outcome, PendingId, Replayed, Resolution, Until};
+use plane_engine::{Cancelled, Delivery, History, Outcome, PendingId, Replayed, Resolution, Until};
 use plane_graph::{
     Failure, NodeId, RunId, Seq,
     call::Message,
@@ -237,7 +237,7 @@ impl Request for AwaitDelivery {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Replay(pub RunId);
+pub struct Replay(pub crate::views::Subject);
 
 impl Request for Replay {
     const NAME: &str = "replay";
@@ -246,6 +246,7 @@ impl Request for Replay {
     type Reply = Replayed;
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Replayed, Failure> {
-        caller.waits_for(runtime.engine.replay(self.0)).await
+        let history = History::read(self.0.log(&runtime.engine).await?).await?;
+        caller.waits_for(runtime.engine.replay_history(history)).await
     }
 }

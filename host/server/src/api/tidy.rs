@@ -104,7 +104,7 @@ impl Request for Purge {
     type Item = ();
     type Reply = ();
 
-    async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<(), Failure> {
-        runtime.engine.purge(&self.0).await
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<(), Failure> {
+        runtime.engine.purge(&self.0, caller.user).await
     }
 }

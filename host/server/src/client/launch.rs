@@ -1,7 +1,7 @@
 //! Starts a runtime for a client that found none, or an older one.
 //!
 //! Invariant: a runtime in the background keeps nothing of the command that started it: no pipe,
-//! terminal or directory, and no variable but those listed here.
+//! terminal or directory, and no variable but those listed here and those for OpenTelemetry.
 
 use std::{fs::File, os::fd::AsFd, path::PathBuf, process::Stdio};
 
@@ -58,6 +58,7 @@ impl Client {
             .env_clear()
             .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
             .envs(std::env::vars_os().filter(|(name, _)| PROXIES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy))))
+            .envs(std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OTEL_")))
             .env("PLANE_HOME", shared.home.path())
             .current_dir("/")
             .stdin(start_lock)
@@ -108,18 +109,20 @@ impl Server {
     }
 
     /// The other side of [`Client::spawn`]. Returns when the runtime has stopped.
-    pub async fn run_in_background(program: PathBuf) {
+    pub async fn run_in_background(program: PathBuf, after_work: fn()) {
         // It fails only for a group leader, which has left its starter's signals behind already.
         let _ = rustix::process::setsid();
+        std::panic::set_hook(Box::new(|panic| crate::runtime::complain(panic)));
         let opened = async { Self::open(Home::from_environment()?, program, Tenure::OnDemand).await }.await;
         if let Err(failure) = &opened {
+            crate::runtime::complain(format_args!("cannot start: {failure}"));
             let _ = serde_json::to_writer(std::io::stdout(), failure);
             let _ = std::io::Write::flush(&mut std::io::stdout());
         }
         let _ = rustix::fs::flock(std::io::stdin().as_fd(), rustix::fs::FlockOperation::Unlock);
         let _ = File::create("/dev/null").map(rustix::stdio::dup2_stdout);
         if let Ok(server) = opened {
-            server.stopped().await;
+            server.stopped(after_work).await;
         }
     }
 }

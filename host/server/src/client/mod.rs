@@ -81,6 +81,11 @@ impl Client {
         self.0.hosted.lock().is_some()
     }
 
+    /// The person whom decisions are recorded as made by.
+    pub fn user(&self) -> &str {
+        &self.0.user
+    }
+
     /// Gives the reply, and drops any items.
     pub async fn call<R: Request>(&self, request: &R) -> Result<R::Reply, ClientError> {
         let mut answer = self.send(request).await?;

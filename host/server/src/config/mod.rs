@@ -20,11 +20,11 @@ use plane_engine::Throttle;
 use plane_graph::{Failure, description::Description, event::Pin};
 use serde_json::Value;
 
+pub(crate) use self::values::Values;
 pub use self::{file::ConfigFile, requests::ShowConfig, rows::Row};
 use self::{
     pace::Pace,
     standing::{Identity, Rule},
-    values::Values,
 };
 use crate::permissions::Permissions;
 
@@ -33,6 +33,7 @@ pub struct Config {
     everywhere: Section,
     plugins: BTreeMap<String, PluginSection>,
     hosts: Vec<HostLimit>,
+    pub(crate) retention: crate::upkeep::Retention,
     /// Every value, as the file has it.
     written: Vec<Row>,
 }

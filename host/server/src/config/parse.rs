@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use plane_effects::HostLimit;
-use plane_graph::Failure;
+use plane_graph::{Failure, fold::RunStatus, limits::parse_duration};
 
 use super::{
     Config, NodeSection, PluginSection, Section,
@@ -14,6 +14,7 @@ use super::{
     standing::{Identity, Rule},
     values::Values,
 };
+use crate::upkeep::Retention;
 
 impl Config {
     /// `file` is for messages.
@@ -23,9 +24,10 @@ impl Config {
         for entry in document.root().table()? {
             match entry.name {
                 "hosts" => config.hosts = entry.table()?.iter().map(read_host).collect::<Result<_, _>>()?,
+                "retention" => config.retention = read_retention(&entry)?,
                 "plugins" => config.plugins = read_each(&entry, read_plugin)?,
                 _ if config.everywhere.read(&entry)? => {}
-                _ => return Err(entry.unknown(Section::KEYS.into_iter().chain(["hosts", "plugins"]))),
+                _ => return Err(entry.unknown(Section::KEYS.into_iter().chain(["hosts", "retention", "plugins"]))),
             }
         }
         config.written = document.root().leaves()?;
@@ -53,6 +55,15 @@ fn read_each<T, All: FromIterator<(String, T)>>(
     read: fn(&Entry) -> Result<T, Failure>,
 ) -> Result<All, Failure> {
     table.table()?.iter().map(|entry| Ok((entry.name.into(), read(entry)?))).collect()
+}
+
+fn read_retention(table: &Entry) -> Result<Retention, Failure> {
+    const ENDED: [RunStatus; 3] = [RunStatus::Done, RunStatus::Failed, RunStatus::Cancelled];
+    let rule = |entry: &Entry| {
+        let status = ENDED.into_iter().find(|status| status.name() == entry.name);
+        Ok((status.ok_or_else(|| entry.unknown(ENDED.map(RunStatus::name)))?, entry.read(parse_duration)?))
+    };
+    table.table()?.iter().map(rule).collect::<Result<_, _>>().map(Retention)
 }
 
 fn read_host(host: &Entry) -> Result<HostLimit, Failure> {

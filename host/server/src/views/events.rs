@@ -19,9 +19,9 @@ use serde_json::Value;
 
 use super::{
     ERASED, Stamp, Subject,
-    brief::{LARGEST_GLIMPSED, excerpt, find_node},
+    brief::{LARGEST_GLIMPSED, excerpt},
     show::flags,
-    subject::outline,
+    subject::find_node_in,
 };
 use crate::{
     Runtime,
@@ -99,14 +99,14 @@ pub(super) async fn open(
 ) -> Result<(Arc<Log>, Option<NodeId>), Failure> {
     let log = run.log(&runtime.engine).await?;
     let node = match node {
-        Some(node) => Some(find_node(&outline(&runtime.engine, log.clone(), false).await?, node).await?),
+        Some(node) => Some(find_node_in(&runtime.engine, log.clone(), node).await?),
         None => None,
     };
     Ok((log, node))
 }
 
 /// The name under which a variant is stored, and its fields if it has any.
-pub(super) fn tagged(variant: &impl Serialize) -> (String, Option<Value>) {
+pub(crate) fn tagged(variant: &impl Serialize) -> (String, Option<Value>) {
     match serde_json::to_value(variant).unwrap_or_default() {
         Value::Object(tagged) => {
             tagged.into_iter().next().map(|(name, fields)| (name, Some(fields))).unwrap_or_default()

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use plane_engine::Touched;
 use plane_graph::{
     Failure, RunId,
     fold::{RunStatus, Summary},
@@ -16,7 +17,7 @@ use crate::{
 };
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct List(pub RunQuery);
+pub struct List(pub RunQuery, pub Vec<Touched>);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Listed {
@@ -47,6 +48,6 @@ impl Request for List {
             let (plugin, node, started, ended) = (plugin.into(), node.into(), Stamp(started), ended.map(Stamp));
             Listed { id, status, plugin, node, key, labels, parent, started, ended, nodes, pending, cleared }
         };
-        Ok(runtime.engine.store().runs(&self.0).await?.into_iter().map(|row| listed(row.id, row.summary)).collect())
+        Ok(runtime.engine.search(self.0, &self.1).await?.into_iter().map(|row| listed(row.id, row.summary)).collect())
     }
 }

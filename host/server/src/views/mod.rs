@@ -14,9 +14,11 @@ mod plot;
 mod show;
 mod subject;
 mod tree;
+mod verify;
 mod why;
 
 pub use brief::{Brief, Glimpse};
+pub(crate) use events::tagged;
 pub use events::{EventRow, Events};
 pub use graph::{Drawing, Figure, Graph, Vertex};
 pub use list::{List, Listed};
@@ -28,9 +30,11 @@ use plane_graph::Time;
 pub use plot::TurningPoint;
 use serde::{Deserialize, Serialize, Serializer};
 pub use show::{NodeRow, Refusal, Show, Shown};
+pub(crate) use subject::find_node_in;
 pub use subject::{Subject, find_run};
 pub(crate) use tree::of as tree_of;
 pub use tree::{Branch, Twig};
+pub use verify::{LatestHead, SignedHead, Verify};
 pub use why::{Act, Passage, Story, Why};
 
 /// Stands for a value that has been erased.

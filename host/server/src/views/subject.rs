@@ -1,11 +1,14 @@
 //! Finds the run that a person names.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-use plane_engine::{Engine, Log, Outline};
-use plane_graph::{Failure, RunId, text::shorten};
+use plane_engine::{Engine, History, Log, Outline};
+use plane_graph::{Failure, NodeId, RunId, text::shorten};
 use plane_store::RunQuery;
 use serde::{Deserialize, Serialize};
+
+use super::brief::find_node;
+use crate::export::ExportFile;
 
 /// The run that a view is of.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,19 +16,38 @@ use serde::{Deserialize, Serialize};
 pub enum Subject {
     /// As for [`find_run`].
     Stored(String),
+    /// An absolute path on the runtime's machine, and the start of a run's id if it is not the first.
+    Exported { file: PathBuf, run: Option<String> },
 }
 
 impl Subject {
     pub async fn log(&self, engine: &Engine) -> Result<Arc<Log>, Failure> {
         match self {
             Self::Stored(name) => Ok(Log::new(engine.store().clone(), find_run(engine, name).await?).into()),
+            Self::Exported { file, run } => {
+                let (export, start) =
+                    (ExportFile::open(file).await?, run.as_deref().unwrap_or("").trim().to_lowercase());
+                let run =
+                    export.runs.iter().copied().find(|run| run.to_string().starts_with(&start)).ok_or_else(|| {
+                        Failure::invalid(format!("{} holds no run `{}`", file.display(), shorten(&start, 40)))
+                            .hint("`plane show FILE` names the child runs")
+                    })?;
+                Ok(Log::new(export, run).into())
+            }
         }
     }
 }
 
 /// `few_details` is as for [`Engine::outline`].
 pub(super) async fn outline(engine: &Engine, log: Arc<Log>, few_details: bool) -> Result<Outline, Failure> {
-    engine.outline(log.run(), few_details).await
+    match log.records().are_foreign() {
+        true => Ok(History::read(log).await?.into()),
+        false => engine.outline(log.run(), few_details).await,
+    }
+}
+
+pub(crate) async fn find_node_in(engine: &Engine, log: Arc<Log>, name: &str) -> Result<NodeId, Failure> {
+    find_node(&outline(engine, log, false).await?, name).await
 }
 
 /// The run that `name` means: an id, the start of only one, or `last`.

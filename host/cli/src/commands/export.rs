@@ -1,0 +1,86 @@
+//! `plane export`.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use plane_graph::Failure;
+use plane_server::{
+    Next,
+    export::Export,
+    otlp::{Encoding, Spans},
+    views::Subject,
+};
+
+use crate::{
+    context::{Context, Error, Result, write_json},
+    views::{
+        phrases::count,
+        subject::{RunArg, absolute},
+    },
+};
+
+/// Write a run and its child runs to one signed file, or as OpenTelemetry spans
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    run: RunArg,
+    /// The file to write. Spans go to standard output without it
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Plane)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// For `plane verify`, `show`, `why`, `graph` and `replay`
+    Plane,
+    /// OTLP as JSON, one request a line
+    Otlp,
+    /// OTLP as one request in Protocol Buffers
+    OtlpProto,
+}
+
+impl Args {
+    pub async fn run(self, context: &Context) -> Result {
+        let (run, output) = (self.run.subject()?, self.output.filter(|path| path.as_os_str() != "-"));
+        let encoding = match (self.format, run.clone(), &output) {
+            (Format::Otlp, ..) => Encoding::Json,
+            (Format::OtlpProto, ..) => Encoding::Protobuf,
+            (Format::Plane, Subject::Stored(run), Some(file)) => {
+                let exported = context.call(&Export { run, file: absolute(file)? }).await?;
+                let (runs, events) = (count(exported.runs.len() as u64, "run"), count(exported.events, "event"));
+                let what = format!("wrote {}: {runs}, {events}, {}", file.display(), count(exported.bytes, "byte"));
+                return context.print(&exported, || [what, format!("signer  {}", exported.signer)]);
+            }
+            (Format::Plane, Subject::Stored(_), None) => {
+                return Err(Error::Usage(Failure::invalid("an export needs a file").hint("add `-o FILE`")));
+            }
+            (Format::Plane, Subject::Exported { file, .. }, _) => {
+                let failure = Failure::invalid(format!("{} is a file, not a run", file.display()));
+                return Err(Error::Usage(failure.hint("write `plane export RUN -o FILE`")));
+            }
+        };
+        let mut answer = context.client.send(&Spans { run, encoding }).await?;
+        // Before the file is touched, so that a run that is not found costs nothing.
+        let mut next = answer.next().await?;
+        let mut out: Box<dyn Write> = match &output {
+            Some(path) => Box::new(
+                File::create(path)
+                    .map_err(|error| Failure::error(format!("cannot write {}: {error}", path.display())))?,
+            ),
+            None => Box::new(io::stdout()),
+        };
+        while let Next::Item(request) = next {
+            match encoding {
+                Encoding::Json => write_json(&mut out, &plane_graph::Json(String::from_utf8_lossy(&request).into()))?,
+                Encoding::Protobuf => out.write_all(&request)?,
+            }
+            next = answer.next().await?;
+        }
+        Ok(out.flush()?)
+    }
+}
