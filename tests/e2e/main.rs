@@ -1,5 +1,6 @@
 //! Tests that use `plane` as people do: the real binary, real guests and real signals.
 
+mod audit;
 mod cli;
 mod configuration;
 mod conformance;

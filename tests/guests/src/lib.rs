@@ -1,3 +1,4 @@
 mod cli;
 mod network;
+mod recovery;
 mod sandbox;
