@@ -16,7 +16,10 @@ use plane_graph::{
     },
     grants::files::Access,
 };
-use rustix::fs::{AtFlags, OFlags, Timespec, Timestamps};
+use rustix::{
+    buffer::spare_capacity,
+    fs::{AtFlags, OFlags, Timespec, Timestamps},
+};
 
 use super::{
     error::Stop,
@@ -65,13 +68,18 @@ impl Planner {
             let postponed = if mode.truncate { Postponed::Replace } else { Postponed::Create };
             return Ok(opened(Stat { size: 0, ..before }, true, Some(postponed)).into());
         }
-        let handles = self.handles.clone();
+        let (handles, may_be_new) = (self.handles.clone(), missing || self.earlier.is_some());
         let change = Change::new(place.real.clone(), ask, move || {
             let mut options = OpenOptions::new();
             options.create(mode.create).create_new(exclusive && missing).truncate(mode.truncate);
             let file = hold(&handles, &handle, &place, access, &mut options)?.file;
-            file.sync_all()?;
-            place.sync()?;
+            // A new file is empty, so its name is all that there is to sync.
+            if !missing {
+                file.sync_all()?;
+            }
+            if may_be_new {
+                place.sync()?;
+            }
             Ok(opened(stat(&Metadata::from_file(&file)?), ask, None))
         });
         Ok(Plan::Change(Change { disk_bytes: if missing { ENTRY_BYTES } else { 0 }, ..change }))
@@ -246,15 +254,14 @@ fn hold(
 
 /// Gives fewer than `len` bytes only at the end of the file.
 fn read_at(file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
-    let mut data = vec![0; len];
-    let mut filled = 0;
-    while filled < len {
-        match file.read_at(&mut data[filled..], offset.saturating_add(filled as u64))? {
-            0 => break,
-            count => filled += count,
+    let mut data = Vec::with_capacity(len);
+    while data.len() < len {
+        let at = offset.saturating_add(data.len() as u64);
+        if rustix::io::pread(file, spare_capacity(&mut data), at)? == 0 {
+            break;
         }
     }
-    data.truncate(filled);
+    data.truncate(len);
     data.shrink_to_fit();
     Ok(data)
 }

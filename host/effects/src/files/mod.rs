@@ -8,17 +8,13 @@ mod entries;
 mod error;
 mod held;
 mod homes;
+mod locks;
 mod lookup;
 mod place;
 mod plan;
 mod refusal;
 
-use std::{
-    collections::BTreeSet,
-    hash::{BuildHasher, RandomState},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use plane_graph::{
     effect::{Class, EffectReply, Verdict},
@@ -26,17 +22,14 @@ use plane_graph::{
     seam::{Acted, Attempt, Denial, Intent, Permit},
     value,
 };
-use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use self::{
     error::Stop,
     held::{Handles, Held},
     homes::Homes,
+    locks::{Locked, Locks},
     plan::{Change, Earlier, Plan, Planner},
 };
-
-/// Paths share this many locks, which also bounds the descriptors that unfinished changes hold.
-const LOCKS: usize = 128;
 
 /// The file systems of one host.
 pub struct Files {
@@ -46,15 +39,13 @@ pub struct Files {
 
 struct Shared {
     homes: Homes,
-    locks: Vec<Arc<Mutex<()>>>,
-    hasher: RandomState,
+    locks: Locks,
 }
 
 impl Files {
     /// No guest reaches the `protected` directories, whatever it is granted.
     pub fn new(protected: Vec<PathBuf>) -> Self {
-        let locks = (0..LOCKS).map(|_| Arc::default()).collect();
-        let shared = Shared { homes: Homes::new(&protected), locks, hasher: RandomState::new() };
+        let shared = Shared { homes: Homes::new(&protected), locks: Locks::new() };
         Self { shared: Arc::new(shared), held: Arc::default() }
     }
 
@@ -85,27 +76,23 @@ impl FileSession {
             now: attempt.earlier.as_ref().map_or(attempt.now, |earlier| earlier.time),
             earlier,
         });
-        let (mut locked, mut guards) = (BTreeSet::new(), Vec::new());
-        // A plan tells which paths to lock, and holds only if it was made under those locks.
+        let (locks, mut locked) = (&self.shared.locks, None::<Locked>);
+        // A plan tells which paths to lock. If another change came between, it is made again under the locks.
         loop {
-            let (planner, call) = (planner.clone(), call.clone());
+            let (planner, call, changes) = (planner.clone(), call.clone(), locks.changes());
             let change = match blocking(move || planner.plan(call)).await {
                 Ok(Plan::Change(change)) => change,
                 Ok(Plan::Reply { reply, ask, digest_only }) => return Ok(replying(reply, ask, digest_only)),
                 Err(Stop::Error(error)) => return Ok(replying(FileReply::Error(error), false, false)),
                 Err(Stop::Refused(failure)) => return Err(Denial::Refused(failure)),
             };
-            let lock_of = |path| self.shared.hasher.hash_one(path) as usize % LOCKS;
-            let needed: BTreeSet<usize> = change.paths.iter().map(lock_of).collect();
-            if needed == locked {
-                return Ok(changing(change, guards));
+            let needed = locks.indexes(&change.paths);
+            let held = locked.take().filter(|locked| locked.is_for(&needed));
+            if let Some(locked) = held.or_else(|| locks.lock_unchanged(&needed, changes)) {
+                return Ok(changing(change, locked));
             }
             drop(change);
-            guards.clear();
-            for &lock in &needed {
-                guards.push(self.shared.locks[lock].clone().lock_owned().await);
-            }
-            locked = needed;
+            locked = Some(locks.lock(needed).await);
         }
     }
 }
@@ -114,11 +101,11 @@ fn replying(reply: FileReply, ask: bool, digest_only: bool) -> Permit {
     Permit { intent: None, ask, digest_only, action: Box::pin(std::future::ready(acted(reply))) }
 }
 
-fn changing(change: Change, guards: Vec<OwnedMutexGuard<()>>) -> Permit {
+fn changing(change: Change, locked: Locked) -> Permit {
     let Change { ask, disk_bytes, prior, act, .. } = change;
     let action = blocking(move || {
         // The thread holds the locks, because it goes on even if the action is dropped.
-        let _guards = guards;
+        let _locked = locked;
         acted(act().unwrap_or_else(|error| FileReply::Error(error::code(&error))))
     });
     let intent = Intent { class: Class::Idempotent, disk_bytes, prior: value::encode(&prior) };
