@@ -4,6 +4,7 @@ mod attach;
 mod commands;
 mod context;
 mod grants;
+mod packs;
 mod params;
 mod target;
 mod views;
@@ -34,6 +35,8 @@ macro_rules! commands {
         }
 
         impl Command {
+            const NAMES: &[&str] = &[$(stringify!($name)),*];
+
             /// The command line with only the command called `name`, which is much quicker to set up.
             fn definition(name: &std::ffi::OsStr) -> Option<clap::Command> {
                 $(if name == stringify!($name).to_lowercase().as_str() {
@@ -79,6 +82,14 @@ commands! {
     Build(commands::build::Args),
     Test(commands::test::Args),
     Inspect(commands::inspect::Args),
+    List(packs::app::List),
+    Pack(packs::publish::Make),
+    Push(packs::publish::Push),
+    Install(packs::install::Install),
+    Uninstall(packs::install::Uninstall),
+    Packs(packs::list::Args),
+    Grants(packs::consent::Args),
+    Key(packs::key::Args),
     Schedule(commands::schedule::Args),
     Store(commands::store::Args),
     Config(commands::config::Args),
@@ -106,6 +117,13 @@ impl Command {
     }
 }
 
+/// Every command that this process offers.
+fn whole_definition() -> clap::Command {
+    let all = Command::augment_subcommands(clap::Command::new(""));
+    let offered = all.get_subcommands().filter(|command| packs::app::offers(command.get_name())).cloned();
+    packs::app::rename(Cli::command().subcommands(offered).subcommand_required(true).arg_required_else_help(true))
+}
+
 fn main() -> ExitCode {
     match std::env::args_os().nth(1) {
         Some(first) if first == Runtime::COMPILE_COMMAND => return plane_sandbox::compile_child_main(),
@@ -117,11 +135,10 @@ fn main() -> ExitCode {
         }
         _ => {}
     }
-    let name = std::env::args_os().skip(1).find(|word| word != "--json").unwrap_or_default();
-    let mut definition = Command::definition(&name).unwrap_or_else(|| {
-        Command::augment_subcommands(Cli::command()).subcommand_required(true).arg_required_else_help(true)
-    });
-    let words = params::words::set_apart(&definition, std::env::args_os());
+    let line = packs::app::command_line();
+    let name = line.iter().skip(1).find(|word| *word != "--json").filter(|name| packs::app::offers(&name.to_string_lossy()));
+    let mut definition = name.and_then(|name| Command::definition(name)).map_or_else(whole_definition, packs::app::rename);
+    let words = params::words::set_apart(&definition, line);
     let parse = |matches| Ok((Cli::from_arg_matches(&matches)?, Command::from_arg_matches(&matches)?));
     let parsed = definition.try_get_matches_from_mut(words).and_then(parse);
     let (Cli { json }, command) = parsed.unwrap_or_else(|error| error.exit());

@@ -1,4 +1,4 @@
-//! What a command's `TARGET` names: a `.wasm` file, or a source directory that is built first.
+//! What a command's `TARGET` names: a `.wasm` file, a pack, or a source directory that is built first.
 
 use std::path::{Path, PathBuf};
 
@@ -8,30 +8,50 @@ use plane_graph::{
     event::Pin,
     text::{shorten, suggest},
 };
-use plane_pack::{Cache, Purpose};
+use plane_pack::{Cache, Purpose, workflow};
 use plane_server::api::Plugin;
 
-use crate::context::{Context, Error, Result};
+use crate::context::{Context, Result};
 
 /// Plugins that the runtime has been given.
 pub struct Target {
     pub main: Plugin,
     /// Those whose nodes the main one may call.
     pub others: Vec<Plugin>,
+    /// Where each `.wasm` lies.
+    pub files: Vec<PathBuf>,
+    pub pack: Option<crate::packs::open::Packed>,
 }
 
 impl Target {
     pub async fn load(context: &Context, path: &Path) -> Result<Self> {
-        let wasm = if path.is_dir() { build(context, path, Purpose::Quick)? } else { path.into() };
-        Ok(Self { main: context.client.add_plugin(&wasm).await?, others: Vec::new() })
+        if let Some(pack) = Self::load_pack(context, path).await? {
+            return Ok(pack);
+        }
+        let (mut others, mut files) = (Vec::new(), Vec::new());
+        for member in workflow::members(path)? {
+            let wasm = member.wasm(&cache(context))?;
+            let mut plugin = add(context, &wasm).await?;
+            plugin.pin.name = member.name.map_or(plugin.pin.name, Into::into);
+            others.push(plugin);
+            files.push(wasm);
+        }
+        let main = others.remove(0);
+        // A plugin that it lists may list it in turn.
+        others.retain(|other| other.pin != main.pin);
+        if others.iter().any(|other| other.pin.name == main.pin.name) {
+            let failure = Failure::invalid(format!("`{}` lists another plugin under its own name", main.pin.name));
+            return Err(failure.hint("give that one another name in plane.toml").into());
+        }
+        Ok(Self { main, others, files, pack: None })
     }
 
     pub fn pins(&self) -> Vec<Pin> {
-        [&self.main].into_iter().chain(&self.others).map(|plugin| plugin.pin.clone()).collect()
+        self.plugins().map(|plugin| plugin.pin.clone()).collect()
     }
 
     /// The node type called `name`, or else the one that the plugin starts with.
-    pub fn node(&self, name: Option<&str>) -> Result<&NodeType> {
+    pub fn node(&self, name: Option<&str>) -> Result<&NodeType, Failure> {
         let (plugin, description) = (&self.main.pin.name, &self.main.description);
         let names = || description.nodes.iter().map(|node| node.name.as_str());
         let failure = match (name.or(description.entry.as_deref()), &description.nodes[..]) {
@@ -50,11 +70,27 @@ impl Target {
                 Failure::invalid(format!("`{plugin}` has no node `{}`", shorten(name, 100))).hint(hint)
             }
         };
-        Err(Error::Usage(failure))
+        Err(failure)
     }
+}
+
+/// Gives the runtime a `.wasm`, and tells a person at a terminal why if that takes long.
+async fn add(context: &Context, wasm: &Path) -> Result<Plugin, Failure> {
+    let mut adding = std::pin::pin!(context.client.add_plugin(wasm));
+    if let Ok(added) = tokio::time::timeout(std::time::Duration::from_secs(2), &mut adding).await {
+        return added;
+    }
+    if console::user_attended_stderr() {
+        crate::context::say("compiling the plugin, which is done once for each build");
+    }
+    adding.await
 }
 
 /// Builds a source directory, and gives the path of its `.wasm`.
 pub fn build(context: &Context, directory: &Path, purpose: Purpose) -> Result<PathBuf, Failure> {
-    plane_pack::build(directory, purpose, &Cache::at(context.client.home().cache().join("builds")))
+    plane_pack::build(directory, purpose, &cache(context))
+}
+
+pub fn cache(context: &Context) -> Cache {
+    Cache::at(context.client.home().cache().join("builds"))
 }

@@ -7,6 +7,12 @@ use plane_graph::Time;
 /// Sleeping goes through tokio, so a simulated clock follows tokio's paused one.
 pub trait Clock: Send + Sync {
     fn now(&self) -> Time;
+
+    /// How long a sleeper goes without looking at the time. Tokio's clock stands still while a laptop
+    /// sleeps, and ignores a corrected wall clock.
+    fn longest_nap(&self) -> Duration {
+        Duration::from_secs(30)
+    }
 }
 
 pub struct SystemClock;
@@ -19,10 +25,8 @@ impl Clock for SystemClock {
 
 /// Sleeps until `time`, or for ever.
 pub(crate) async fn sleep_until(clock: &dyn Clock, time: Option<Time>) {
-    // Tokio's clock stands still while a laptop sleeps, and ignores a corrected wall clock.
-    const LONGEST_NAP: Duration = Duration::from_secs(30);
     let Some(time) = time else { return std::future::pending().await };
     while clock.now() < time {
-        tokio::time::sleep(time.since(clock.now()).min(LONGEST_NAP)).await;
+        tokio::time::sleep(time.since(clock.now()).min(clock.longest_nap())).await;
     }
 }

@@ -1,24 +1,35 @@
-//! Starts projects and builds plugins from source, with a module for each language.
+//! Starts projects, builds plugins from source with a module for each language, and makes packs of them.
 //!
 //! Invariant: a build runs the project's own build scripts outside the sandbox, so only a client
 //! builds, and only a local directory that the user named. Nothing here writes to stdout.
 
+pub mod archive;
+mod assemble;
 mod c;
 pub mod cache;
 pub mod carried;
+pub mod consent;
 mod core_module;
+pub mod first_party;
 mod go;
 pub mod init;
 mod js;
+pub mod keys;
 pub mod manifest;
+pub mod pack;
 pub mod project;
 mod python;
+pub mod remote;
+pub mod request;
 mod rust;
+pub mod shelf;
 pub mod tool;
 pub mod workflow;
 
 use std::{
-    io,
+    fs,
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -57,6 +68,20 @@ pub enum Purpose {
 pub fn build(directory: &Path, purpose: Purpose, cache: &Cache) -> Result<PathBuf, Failure> {
     let project = Project::open(directory)?;
     project.language()?.build(&project, purpose, cache)
+}
+
+/// Replaces `path` in one step, and returns once that is on disk.
+pub fn save(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    let directory = path.parent().unwrap_or(path);
+    let saved = fs::create_dir_all(directory).and_then(|()| {
+        let usual = fs::Permissions::from_mode(0o666);
+        let mut draft = tempfile::Builder::new().permissions(usual).tempfile_in(directory)?;
+        draft.write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        fs::File::open(directory)?.sync_all()
+    });
+    saved.map_err(io_failure("write", path))
 }
 
 /// For `map_err`: "cannot `verb` `path`: why".

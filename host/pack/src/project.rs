@@ -43,9 +43,7 @@ impl Project {
 
     /// The author's files, in order: none that is hidden, installed or built.
     pub fn sources(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        let entries = WalkDir::new(&self.directory).follow_links(true).sort_by_file_name().into_iter();
-        let kept = entries.filter_entry(|entry| entry.depth() == 0 || !is_generated(entry)).flatten();
-        kept.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path)
+        sources(&self.directory)
     }
 
     /// Those of [`Self::sources`] whose names end in one of `extensions`, written without dots.
@@ -53,11 +51,22 @@ impl Project {
         self.sources().filter(|path| path.extension().is_some_and(|own| extensions.iter().any(|it| own == *it)))
     }
 
+    /// A plain command goes by the name of its file.
+    pub fn wasm_name(&self) -> String {
+        format!("{}.wasm", self.name)
+    }
+
     /// A slot in the cache for this project's `product`.
     pub fn slot(&self, product: &str) -> String {
         let place = Digest::of(self.directory.as_os_str().as_encoded_bytes());
         format!("builds/{}-{place:.16}/{product}", self.name)
     }
+}
+
+pub(crate) fn sources(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = WalkDir::new(directory).follow_links(true).sort_by_file_name().into_iter();
+    let kept = entries.filter_entry(|entry| entry.depth() == 0 || !is_generated(entry)).flatten();
+    kept.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path)
 }
 
 fn is_generated(entry: &DirEntry) -> bool {

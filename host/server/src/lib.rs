@@ -9,6 +9,7 @@ pub mod config;
 pub mod export;
 mod home;
 pub mod otlp;
+pub mod packs;
 pub mod permissions;
 mod runtime;
 pub mod schedule;

@@ -24,7 +24,8 @@ impl Args {
         let mut request = ShowConfig::default();
         if let Some(path) = &self.target {
             let target = Target::load(context, path).await?;
-            let node = self.node.map(|name| target.node(Some(&name)).map(|node| node.name.clone())).transpose()?;
+            let node = self.node.map(|name| target.node(Some(&name)).map(|node| node.name.clone()));
+            let node = node.transpose().map_err(crate::context::Error::Usage)?;
             request = ShowConfig { plugin: Some(target.main.pin), source: path.canonicalize().ok(), node };
         }
         let rows = context.call(&request).await?;

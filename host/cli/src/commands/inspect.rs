@@ -15,10 +15,10 @@ use crate::{
     target::Target,
 };
 
-/// Show a plugin's nodes, their parameters, and the grants that it asks for
+/// Show the nodes of a plugin or a pack, their parameters, the grants that it asks for and its signer
 #[derive(clap::Args)]
 pub struct Args {
-    /// A `.wasm` file, or a source directory to build first
+    /// A `.wasm` file, a pack, or a source directory to build first
     target: PathBuf,
     /// Only this node
     node: Option<String>,
@@ -26,15 +26,19 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
-        print(context, &self.target, &Target::load(context, &self.target).await?, self.node.as_deref())
+        print(context, &self.target, Target::load(context, &self.target).await?, self.node.as_deref())
     }
 }
 
-pub fn print(context: &Context, path: &Path, target: &Target, only: Option<&str>) -> Result {
+pub fn print(context: &Context, path: &Path, mut target: Target, only: Option<&str>) -> Result {
     let path = shell_word(&path.to_string_lossy());
     if only.is_some() {
-        let node = target.node(only)?;
+        let only = target.turn_to(only)?;
+        let node = target.node(only.as_deref()).map_err(crate::context::Error::Usage)?;
         return context.print(node, || describe_node(&path, node, false));
+    }
+    if let Some(pack) = &target.pack {
+        return crate::packs::inspect::print(context, &path, &target, pack);
     }
     let Plugin { pin, description } = &target.main;
     let mut whole = json!(description);
@@ -66,7 +70,7 @@ pub fn print(context: &Context, path: &Path, target: &Target, only: Option<&str>
     })
 }
 
-fn describe_node(path: &str, node: &NodeType, is_default: bool) -> Vec<String> {
+pub fn describe_node(path: &str, node: &NodeType, is_default: bool) -> Vec<String> {
     let name = if is_default { format!("[{}]", node.name) } else { node.name.clone() };
     let mut lines = usage(format!("plane run {path} {name}"), node.description.as_deref(), node.input.as_ref());
     lines.extend(node.commands.iter().flat_map(|command| describe_command("plane send RUN ", command)).map(indent));

@@ -40,7 +40,7 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct Plan {
-    /// A `.wasm` file, or a source directory to build first. `--help` after it lists its parameters
+    /// A `.wasm` file, a pack, or a source directory to build first. `--help` after it lists its parameters
     pub target: PathBuf,
     /// The node to start with
     node: Option<String>,
@@ -92,16 +92,19 @@ impl Plan {
         let permissions = self.grants.resolve()?;
         let (timeout, labels) = (timeout(self.timeout.as_deref())?, self.label.iter().map(|text| label(text)));
         let labels = labels.collect::<Result<_>>()?;
-        let target = Target::load(context, &self.target).await?;
+        let mut target = Target::load(context, &self.target).await?;
         if self.words.wants_help() && !target.main.description.command {
-            return inspect::print(context, &self.target, &target, self.node.as_deref()).map(|()| None);
+            return inspect::print(context, &self.target, target, self.node.as_deref()).map(|()| None);
         }
-        let node = target.node(self.node.as_deref()).map_err(Error::Usage)?;
+        let node = target.turn_to(self.node.as_deref())?;
+        let node = target.node(node.as_deref()).map_err(Error::Usage)?;
         let input = if target.main.description.command { self.arguments() } else { self.input(node) };
         let start = Start::new(target.pins(), &node.name, input.map_err(Error::Usage)?);
         let text_only = |path: std::io::Result<PathBuf>| path.ok().filter(|path| path.to_str().is_some());
         let (source, directory) = (text_only(self.target.canonicalize()), text_only(std::env::current_dir()));
-        Ok(Some(Start { permissions, source, directory, timeout, labels, ..start }))
+        let mut start = Start { permissions, source, directory, timeout, labels, ..start };
+        target.apply_consent(&mut start)?;
+        Ok(Some(start))
     }
 
     fn arguments(&self) -> Result<Json, Failure> {

@@ -85,6 +85,8 @@ pub(crate) async fn dispatch(name: &str, body: wire::Frame, runtime: &Arc<Runtim
         tidy::Purge,
         crate::cases::SaveCase,
         crate::config::ShowConfig,
+        crate::packs::OpenPack,
+        crate::packs::Needs,
         crate::schedule::AddSchedule,
         crate::schedule::ListSchedules,
         crate::schedule::PauseSchedule,

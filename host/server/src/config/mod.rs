@@ -92,9 +92,10 @@ impl Config {
     }
 
     fn values(&self, plugin: &str, bundled: Option<&Value>, node: Option<&str>) -> Values {
+        let pack = self.plugins.get(plane_graph::pack::pack_of(plugin)).map(|it| &it.own.values);
         let plugin = self.plugins.get(plugin);
         let node = plugin.zip(node).and_then(|(plugin, node)| plugin.nodes.get(node));
-        let layers = [Some(&self.everywhere.values), plugin.map(|it| &it.own.values), node.map(|it| &it.values)];
+        let layers = [Some(&self.everywhere.values), pack, plugin.map(|it| &it.own.values), node.map(|it| &it.values)];
         let mut values = Values::bundled(bundled);
         layers.into_iter().flatten().for_each(|layer| values.merge(layer));
         values

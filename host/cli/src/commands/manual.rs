@@ -1,0 +1,41 @@
+//! `plane completions` and `plane manual`, both written from the definition of the commands.
+
+use std::{io::Write, path::PathBuf};
+
+use clap::CommandFactory;
+use plane_pack::io_failure;
+
+use crate::{
+    Cli,
+    context::{Context, Result},
+};
+
+/// Print the completions for a shell
+#[derive(clap::Args)]
+pub struct Completions {
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub async fn run(self, context: &Context) -> Result {
+        let mut root = crate::packs::completions::with_nodes(crate::whole_definition(), context).await?;
+        let (name, mut script) = (root.get_name().to_owned(), Vec::new());
+        clap_complete::generate(self.shell, &mut root, name, &mut script);
+        Ok(std::io::stdout().write_all(&script)?)
+    }
+}
+
+/// Write the manual pages into a directory
+#[derive(clap::Args)]
+#[command(hide = true)]
+pub struct Manual {
+    dir: PathBuf,
+}
+
+impl Manual {
+    pub async fn run(self, _: &Context) -> Result {
+        let written =
+            std::fs::create_dir_all(&self.dir).and_then(|()| clap_mangen::generate_to(Cli::command(), &self.dir));
+        Ok(written.map_err(io_failure("write into", &self.dir))?)
+    }
+}
