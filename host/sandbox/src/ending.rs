@@ -95,13 +95,13 @@ fn trace(error: &Error) -> Option<Box<str>> {
     let frames = error.downcast_ref::<WasmBacktrace>()?.frames().iter();
     let mut lines: Vec<String> = frames
         .map(|frame| match frame.func_name() {
-            Some(name) => format!("at {}", shorten(&format!("{:#}", rustc_demangle::demangle(name)), 200)),
-            None => format!("at function {}", frame.func_index()),
+            Some(name) => shorten(&format!("{:#}", rustc_demangle::demangle(name)), 200),
+            None => format!("function {}", frame.func_index()),
         })
         .collect();
     lines.dedup();
     // A Rust panic ends in a dozen frames that are the same every time.
-    if let Some(last) = lines.iter().rposition(|line| line.starts_with("at core::panicking::")) {
+    if let Some(last) = lines.iter().rposition(|line| line.starts_with("core::panicking::")) {
         lines.drain(..=last);
     }
     (!lines.is_empty()).then(|| lines.join("\n").into())

@@ -47,7 +47,7 @@ async fn memories_and_tables_count_together() {
 #[tokio::test]
 async fn recursion_meets_the_stack_limit() {
     let exit = run(&command("(func $deeper (call $deeper))", "(call $deeper)"), job()).await.0;
-    assert!(failure(exit.clone()).trace.unwrap().starts_with("at deeper"));
+    assert!(failure(exit.clone()).trace.unwrap().starts_with("deeper"));
     assert_over(exit, "stack");
     assert_over(run(&command("", "(i32.store (i32.const -16) (i32.const 0))"), job()).await.0, "stack");
 }
@@ -58,7 +58,7 @@ async fn a_trap_is_a_panic_with_a_trace() {
     let failure = failure(run(&wasm, job()).await.0);
     assert_eq!(failure.kind, FailureKind::Panic);
     assert_eq!(failure.message, "the node crashed: integer divide by zero");
-    assert!(failure.trace.unwrap().starts_with("at divide\nat main"));
+    assert!(failure.trace.unwrap().starts_with("divide\nmain"));
 }
 
 #[tokio::test]
