@@ -10,10 +10,13 @@ use std::{
 
 use console::style;
 use plane_graph::Failure;
-use plane_server::{Client, ClientError, Home, Launch, api::Request};
+use plane_server::{Client, ClientError, Launch, api::Request};
 use serde::Serialize;
 
-use crate::views::text::{is_unsafe, safe};
+use crate::{
+    packs::app,
+    views::text::{is_unsafe, safe},
+};
 
 pub struct Context {
     /// `--json`.
@@ -79,7 +82,7 @@ impl From<io::Error> for Error {
 
 impl Context {
     pub fn new(json: bool, launch: Launch) -> Result<Self> {
-        Ok(Self { json, client: Client::new(Home::from_environment()?, program()?, launch) })
+        Ok(Self { json, client: Client::new(app::home()?, program()?, launch) })
     }
 
     pub async fn call<R: Request>(&self, request: &R) -> Result<R::Reply> {
@@ -92,7 +95,7 @@ impl Context {
             return print_json(value);
         }
         let mut out = io::BufWriter::new(io::stdout().lock());
-        text().into_iter().try_for_each(|line| writeln!(out, "{}", safe(&line)))?;
+        text().into_iter().try_for_each(|line| writeln!(out, "{}", app::reword(&safe(&line))))?;
         Ok(out.flush()?)
     }
 }
@@ -127,7 +130,7 @@ pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> Result {
 
 /// Writes a line, which is safe already, to stderr.
 pub fn say(text: &str) {
-    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+    let _ = io::stderr().write_all(format!("{}\n", app::reword(text)).as_bytes());
 }
 
 /// `label: text`, made safe. Later lines stand behind a margin, so that none passes for plane's own.

@@ -136,8 +136,10 @@ fn main() -> ExitCode {
         _ => {}
     }
     let line = packs::app::command_line();
-    let name = line.iter().skip(1).find(|word| *word != "--json").filter(|name| packs::app::offers(&name.to_string_lossy()));
-    let mut definition = name.and_then(|name| Command::definition(name)).map_or_else(whole_definition, packs::app::rename);
+    let name =
+        line.iter().skip(1).find(|word| *word != "--json").filter(|name| packs::app::offers(&name.to_string_lossy()));
+    let mut definition =
+        name.and_then(|name| Command::definition(name)).map_or_else(whole_definition, packs::app::rename);
     let words = params::words::set_apart(&definition, line);
     let parse = |matches| Ok((Cli::from_arg_matches(&matches)?, Command::from_arg_matches(&matches)?));
     let parsed = definition.try_get_matches_from_mut(words).and_then(parse);

@@ -21,6 +21,10 @@ impl Cache {
         Self(directory.into())
     }
 
+    pub fn directory(&self) -> &Path {
+        &self.0
+    }
+
     /// Gives the directory `slot`, such as `tools/jco`. Unless it was last made from the same
     /// `inputs`, it is emptied, `doing` is shown (unless it is empty), and `make` fills it.
     pub fn made(

@@ -6,7 +6,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, Permissions},
-    io::{self, Write},
+    io,
     os::unix::{
         fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink},
         net::SocketAddr,
@@ -14,7 +14,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use plane_graph::{Digest, Failure, key::Key};
+use plane_graph::{Failure, key::Key};
+use plane_pack::keys::{self, Keys};
 use tokio::net::{UnixListener, UnixStream};
 
 const SOCKET: &str = "plane.sock";
@@ -26,7 +27,7 @@ pub struct Home {
 }
 
 impl Home {
-    pub(crate) const KEY: &str = "signing.key";
+    pub(crate) const KEY: &str = keys::DEFAULT_FILE;
 
     /// `$PLANE_HOME`, or else `~/.plane`.
     pub fn from_environment() -> Result<Self, Failure> {
@@ -83,27 +84,7 @@ impl Home {
 
     /// The key that signs for this home. It is made at its first use.
     pub fn key(&self) -> Result<Key, Failure> {
-        let path = self.key_file();
-        if !path.exists() {
-            self.make_key().map_err(|error| self.failure(&error))?;
-        }
-        let text = fs::read(&path).map_err(|error| self.failure(&error))?;
-        let seed =
-            String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').trim().parse::<Digest>().map_err(|_| {
-                Failure::error(format!("{} is damaged: a key is 64 hexadecimal digits", path.display()))
-                    .hint("copy it from a backup; or move it aside, and a new key signs from now on")
-            })?;
-        Ok(Key::from_seed(&seed.0))
-    }
-
-    fn make_key(&self) -> io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(&self.path)?;
-        writeln!(draft, "{}", Digest(rand::random()))?;
-        draft.as_file().sync_all()?;
-        match draft.persist_noclobber(self.key_file()) {
-            Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
-            _ => File::open(&self.path)?.sync_all(),
-        }
+        Keys::of(&self.path).own(keys::DEFAULT)
     }
 
     /// Refuses a place for output that could be one of the home's own files.

@@ -92,6 +92,6 @@ impl Screen {
                 self.drawn += 1;
             }
         }
-        let _ = std::io::stderr().write_all(out.as_bytes());
+        let _ = std::io::stderr().write_all(crate::packs::app::reword(&out).as_bytes());
     }
 }

@@ -28,6 +28,9 @@ pub struct Start {
     pub source: Option<PathBuf>,
     /// Where a guest's relative paths start, for standing grants.
     pub directory: Option<PathBuf>,
+    /// It is a pack's run, which has what was agreed to and no standing grants.
+    #[serde(default)]
+    pub by_consent: bool,
     pub supplies: Supplies,
     pub timeout: Option<Duration>,
     pub key: Option<String>,
@@ -45,6 +48,7 @@ impl Start {
             permissions: Permissions::default(),
             source: None,
             directory: None,
+            by_consent: false,
             supplies: Supplies::default(),
             timeout: None,
             key: None,
