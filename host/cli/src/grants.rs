@@ -41,7 +41,7 @@ fn flag(permission: Permission) -> Arg {
         }
         Permission::Max(limit) => {
             let default = limit.show(Limits::default().get(limit));
-            ("Limits", "AMOUNT", format!("The most {} [default: {default}]", limit.meaning()))
+            ("Limits", "AMOUNT", format!("Limit the {} [default: {default}]", limit.meaning()))
         }
     };
     let name = permission.name();

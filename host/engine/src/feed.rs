@@ -64,6 +64,9 @@ impl Feed {
     }
 
     pub fn stall(&self, why: Failure) {
+        if let Some(observer) = self.engine.upgrade().as_ref().and_then(|engine| engine.observer.get()) {
+            observer(self.log.run(), Err(&why));
+        }
         self.pulse.send_modify(|pulse| pulse.stalled = Some(why));
     }
 }

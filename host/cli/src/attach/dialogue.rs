@@ -12,7 +12,10 @@ use plane_server::{
 };
 use tokio::task::JoinSet;
 
-use super::show::{Show, pending_text};
+use super::{
+    Keyboard,
+    show::{Show, pending_text},
+};
 use crate::{
     commands::{decide, inspect::describe_command, send},
     context::{Context, explain, labelled},
@@ -57,30 +60,29 @@ impl<'a> Dialogue<'a> {
         }
     }
 
-    /// Brings the screen up to date with `show.pending`. True if that puts a new question on it.
-    pub fn ask_next(&mut self, show: &mut Show) -> bool {
+    /// Brings the screen up to date with `show.pending`.
+    pub fn ask_next(&mut self, show: &mut Show, keyboard: &mut Keyboard) {
         if self.open.take_if(|open| show.pending.iter().all(|item| item.id != open.id)).is_some() {
             show.screen.release("\nthat is no longer pending\n");
         }
         show.print_pending(|item| self.decided.contains(&item.id) || (self.attended && is_askable(item)));
         if self.open.is_some() || !self.attended {
-            return false;
+            return;
         }
         self.open = show.pending.iter().find(|item| is_askable(item) && !self.decided.contains(&item.id)).cloned();
-        let Some(item) = &self.open else { return false };
+        let Some(item) = &self.open else { return };
         let form = decide::form_of(item).unwrap_or_default();
         let fields = Some(Schema::new(form.as_ref())).filter(|form| !form.fields().is_empty()).map(help::table);
         let fields: String = fields.iter().flatten().map(|line| format!("  | {}\n", safe(line))).collect();
+        keyboard.discard_typed();
         show.screen.ask(&format!("{}\n{fields}{}", pending_text(item, false), prompt(item)));
-        true
     }
 
     /// Takes a line, or nothing for the end of the input.
     pub async fn hear(&mut self, typed: &[u8], show: &mut Show) {
         if typed.is_empty() {
             (self.attended, self.open) = (false, None);
-            show.screen.release("\n");
-            return show.print_pending(|item| self.decided.contains(&item.id));
+            return show.screen.release("\n");
         }
         let line = String::from_utf8_lossy(typed);
         let said = match line.trim() {
@@ -100,10 +102,6 @@ impl<'a> Dialogue<'a> {
             Some(item) if self.decided.contains(&item.id) => {
                 self.open = None;
                 show.screen.release(&said);
-                if self.ask_next(show) {
-                    // A line typed ahead was meant for no item that the person has seen.
-                    super::Keyboard::default().discard_typed();
-                }
             }
             Some(item) => show.screen.ask(&format!("{said}{}", prompt(item))),
             None if said.is_empty() => {}

@@ -8,6 +8,8 @@ mod keyboard;
 mod screen;
 mod show;
 
+use std::time::{Duration, Instant};
+
 use dialogue::Dialogue;
 use keyboard::Keyboard;
 use plane_engine::{Outcome, Until};
@@ -23,6 +25,10 @@ pub use show::print_pending;
 use tokio::signal::unix::SignalKind;
 
 use crate::context::{Context, Error, Result, print_json, say};
+
+/// The client gives up when this many runtimes in a row have each died soon after it attached.
+const MOST_QUICK_DEATHS: u32 = 200;
+const SOON: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
@@ -92,7 +98,10 @@ impl<'a> Session<'a> {
     async fn reach(&mut self, first: &impl Request<Item = News, Reply = Followed>) -> Result<Outcome> {
         let (client, run) = (&self.context.client, self.run);
         let mut followed = self.read(client.send(first).await?).await?;
+        let (mut quick_deaths, mut since) = (0, Instant::now());
         loop {
+            quick_deaths = if since.elapsed() < SOON { quick_deaths + 1 } else { 0 };
+            since = Instant::now();
             followed = match followed {
                 Followed::Reached(outcome) => return Ok(outcome),
                 Followed::RuntimeLeft(Leaving::Stopped) => {
@@ -100,6 +109,10 @@ impl<'a> Session<'a> {
                     return Err(failure
                         .hint(format!("`plane follow {run}` starts it again, and the run carries on"))
                         .into());
+                }
+                Followed::RuntimeLeft(Leaving::HandingOver) if quick_deaths > MOST_QUICK_DEATHS => {
+                    let failure = Failure::error(format!("the runtime keeps stopping while it resumes run {run}"));
+                    return Err(failure.hint(format!("see {}", client.home().log().display())).into());
                 }
                 Followed::RuntimeLeft(Leaving::HandingOver) => {
                     self.wants_input = false;
@@ -115,7 +128,10 @@ impl<'a> Session<'a> {
             tokio::select! {
                 biased;
                 typed = self.keyboard.read(), if listens || self.wants_input => match typed {
-                    typed if listens => self.dialogue.hear(&typed.unwrap_or_default(), &mut self.show).await,
+                    typed if listens => {
+                        self.dialogue.hear(&typed.unwrap_or_default(), &mut self.show).await;
+                        self.ask_next();
+                    }
                     typed => self.feed(typed).await?,
                 },
                 () = answer.ready() => match answer.next().await {
@@ -145,13 +161,15 @@ impl<'a> Session<'a> {
             Report::TakesCommands => self.dialogue.offer_commands(&mut self.show),
             Report::Pending { oldest, count } => {
                 (self.show.pending, self.show.pending_count) = (oldest, count);
-                if self.dialogue.ask_next(&mut self.show) {
-                    self.keyboard.discard_typed();
-                }
+                self.ask_next();
             }
             report => self.show.report(report)?,
         }
         Ok(())
+    }
+
+    fn ask_next(&mut self) {
+        self.dialogue.ask_next(&mut self.show, &mut self.keyboard);
     }
 
     fn conclude(&self, Outcome { status, result }: Outcome) -> Result {

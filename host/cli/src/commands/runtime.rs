@@ -40,7 +40,7 @@ impl Args {
             Action::Start { foreground: true } => {
                 let server = Server::open_service(context.client.home().clone(), program()?).await?;
                 let printed = status(context).await;
-                server.stopped().await;
+                server.stopped(crate::give_memory_back).await;
                 printed
             }
             Action::Start { foreground: false } | Action::Status => status(context).await,

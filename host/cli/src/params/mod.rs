@@ -4,6 +4,8 @@
 
 pub mod help;
 mod shape;
+#[cfg(test)]
+mod tests;
 pub mod words;
 
 use plane_graph::{

@@ -245,7 +245,7 @@ impl Run {
             tokio::time::sleep(TRY_AGAIN_AFTER).await;
         }
         if let Some(observer) = self.engine.0.observer.get().filter(|_| commit.sealed.is_some()) {
-            observer(self.id, &commit.summary);
+            observer(self.id, Ok(&commit.summary));
         }
         self.log.trim(new_head.len);
         self.feed.pulse.send_replace(Pulse { standing: (new_head.len > 0).then_some(standing), stalled: None });

@@ -135,7 +135,7 @@ impl Runtime {
                 Ok(next) => (*wake, *trouble) = (next, None),
                 Err(failure) => {
                     if trouble.as_ref() != Some(&failure) {
-                        self.complain(format_args!("the schedule `{name}` cannot start its run: {failure}"));
+                        crate::runtime::complain(format_args!("the schedule `{name}` cannot start its run: {failure}"));
                     }
                     (*wake, *trouble) = (Some(now.after(TRY_AGAIN_AFTER)), Some(failure));
                 }

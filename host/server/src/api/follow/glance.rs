@@ -39,7 +39,8 @@ pub(super) struct Glancer<'a> {
     asked: bool,
     next_frame: Instant,
     rested: Instant,
-    told: (Vec<PendingId>, u64),
+    /// None at first, as a client that comes back may hold items that are no longer pending.
+    told: Option<(Vec<PendingId>, u64)>,
     /// Whether a child run waits, with an item for a person.
     pub child_needs_person: bool,
 }
@@ -53,10 +54,10 @@ impl<'a> Glancer<'a> {
             progress: BTreeMap::new(),
             child_commits: has_child_runs.then(|| runtime.child_commits.subscribe()),
             moved: true,
-            asked: has_child_runs || !state.pending.is_empty(),
+            asked: state.len > 0,
             next_frame: Instant::now() + if tree { BETWEEN_TREES } else { BETWEEN_TALLIES },
             rested: Instant::now(),
-            told: Default::default(),
+            told: None,
             child_needs_person: false,
         }
     }
@@ -67,7 +68,8 @@ impl<'a> Glancer<'a> {
         if links {
             self.child_commits.get_or_insert_with(|| self.runtime.child_commits.subscribe());
         }
-        self.asked |= links || self.told.1 > 0 || matches!(event.kind, Kind::Asked { .. });
+        let has_items = self.told.as_ref().is_some_and(|&(_, count)| count > 0);
+        self.asked |= links || has_items || matches!(event.kind, Kind::Asked { .. });
     }
 
     pub fn note_progress(&mut self, node: NodeId, progress: Progress) {
@@ -119,7 +121,7 @@ impl<'a> Glancer<'a> {
         reports.extend(frame.map(Report::Frame));
         if asked {
             count += self.add_childrens(history, &mut oldest).await?;
-            let now = (oldest.iter().map(|item| item.id).collect(), count);
+            let now = Some((oldest.iter().map(|item| item.id).collect(), count));
             if self.told != now {
                 self.told = now;
                 reports.push(Report::Pending { oldest, count });

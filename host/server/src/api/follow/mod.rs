@@ -1,7 +1,7 @@
 //! Pushes what a run does to a person who watches it.
 //!
-//! Invariant: a client that resumes from the last [`News::next`] that it saw misses no output and
-//! gets none twice.
+//! Invariant: a client that resumes from the last [`News::next`] that it saw gets every byte of a
+//! plain command's output once, and no line twice.
 
 mod glance;
 mod narrate;
