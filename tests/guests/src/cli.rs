@@ -60,7 +60,9 @@ fn interview() -> Result<Value> {
 #[plane::commands]
 enum Tally {
     /// Adds to the sum, and replies with it.
-    Add { amount: i64 },
+    Add {
+        amount: i64,
+    },
     Finish,
 }
 
