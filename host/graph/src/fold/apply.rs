@@ -79,7 +79,10 @@ impl RunState {
             &Kind::Asked { call, kind, deadline } => {
                 let node = self.living(event.node)?;
                 self.entry_mut(node, call)?;
-                self.decided.remove(&call);
+                // Waiting for a secret does not undo what a person has said about the same attempt.
+                if kind != PendingKind::Secret {
+                    self.decided.remove(&call);
+                }
                 self.pending.insert(call, Pending { asked: event.seq, asked_at: event.time, node, kind, deadline });
                 if !matches!(self.node(node).block(), Some(Block::Children { .. })) {
                     self.set_block(node, Some(Block::Person(call)));
@@ -87,7 +90,9 @@ impl RunState {
             }
             Kind::Decided { call, decision } => {
                 let pending = self.pending.remove(call).ok_or("nothing was asked")?;
-                self.decided.insert(*call, (*decision, event.seq));
+                if *decision != Decision::Supplied || !self.decided.contains_key(call) {
+                    self.decided.insert(*call, (*decision, event.seq));
+                }
                 self.decisions.push((*call, event.seq));
                 self.unblock(self.holder(pending.node), &Block::Person(*call));
             }
