@@ -158,6 +158,10 @@ impl Pool {
         gates.iter().find(|gate| fits(&gate.throttle.plugin, plugin) && fits(&gate.throttle.node, node)).cloned()
     }
 
+    pub fn free_slots(&self) -> usize {
+        self.slots.available_permits()
+    }
+
     pub fn try_slot(&self, needs: &Needs) -> Option<Slot> {
         let seat = match needs {
             Needs { gate: Some(_), .. } => return None,

@@ -1,14 +1,22 @@
 //! Gives nodes that can run a task, as slots and throttles allow.
 //!
-//! Invariant: a queued node is only an id in a line. It holds no task, sandbox or value.
+//! Invariant: a queued node is only an id in a line. It holds no task, sandbox or value. A run
+//! leaves as many slots free as it has nodes at work, so that a fan-out which waits on a slow host
+//! holds up no other run.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use plane_graph::NodeId;
 use rustc_hash::{FxHashMap, FxHashSet};
+use tokio::sync::Notify;
 
 use super::{Guard, Run};
-use crate::pool::{Needs, Signal, Slot};
+use crate::pool::{Needs, Pool, Signal, Slot};
+
+/// So many of a run's nodes may be at work however few slots are free.
+const LEAST_SHARE: usize = 16;
+/// Other runs free slots without saying so.
+const SHARE_MAY_GROW_AFTER: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
 pub(super) struct Schedule {
@@ -19,6 +27,7 @@ pub(super) struct Schedule {
     queued: FxHashSet<NodeId>,
     /// A line for each kind of need. Each has a task that serves it until it is empty.
     lines: Vec<Line>,
+    task_ended: Arc<Notify>,
 }
 
 struct Task {
@@ -66,6 +75,12 @@ impl Schedule {
         self.set_parked(node, false);
         self.tasks.remove(&node);
         self.queued.remove(&node);
+        self.task_ended.notify_waiters();
+    }
+
+    /// A node that has begun is never held back, since it may be the one to cancel the rest.
+    fn is_within_share(&self, needs: &Needs, pool: &Pool) -> bool {
+        needs.seat || self.tasks.len() - self.parked < pool.free_slots().max(LEAST_SHARE)
     }
 
     fn line(&self, needs: &Needs) -> Option<usize> {
@@ -94,7 +109,8 @@ impl Guard<'_> {
         let (pool, node) = (&self.run.engine.0.pool, self.state.node(id));
         let needs = Needs { gate: pool.gate(&self.state.plugin(id).name, &node.name), seat: !node.record.is_empty() };
         let line = self.schedule.line(&needs);
-        if let Some(slot) = line.is_none().then(|| pool.try_slot(&needs)).flatten() {
+        let is_next = line.is_none() && self.schedule.is_within_share(&needs, pool);
+        if let Some(slot) = is_next.then(|| pool.try_slot(&needs)).flatten() {
             return self.start_task(id, slot);
         }
         let line = line.unwrap_or_else(|| {
@@ -115,8 +131,14 @@ impl Guard<'_> {
 
 impl Run {
     async fn serve_line(self: Arc<Self>, needs: Needs) {
+        let (pool, task_ended) = (&self.engine.0.pool, self.inner.lock().schedule.task_ended.clone());
         loop {
-            let slot = self.engine.0.pool.slot(&needs).await;
+            let ended = task_ended.notified();
+            if !self.inner.lock().schedule.is_within_share(&needs, pool) {
+                _ = tokio::time::timeout(SHARE_MAY_GROW_AFTER, ended).await;
+                continue;
+            }
+            let slot = pool.slot(&needs).await;
             let mut run = self.lock();
             let schedule = &mut run.schedule;
             let Some(line) = schedule.line(&needs) else { return };
