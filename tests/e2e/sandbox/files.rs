@@ -276,6 +276,17 @@ fn a_write_waits_for_approval_of_its_exact_bytes() {
 }
 
 #[test]
+fn a_read_can_wait_for_approval_too() {
+    let home = TestHome::new();
+    home.write("data/a", "private");
+    for (decision, printed) in [("reject", "PermissionDenied\n"), ("approve", "private\n")] {
+        let running = home.spawn(&["run", &command("files"), "--ask-read", "data", "--", "read data/a"]);
+        home.plane(&[decision, home.wait_for_pending(1)[0]["id"].as_str().unwrap()]).ok();
+        assert_eq!(running.finish().ok().stdout, printed);
+    }
+}
+
+#[test]
 fn small_writes_and_reads_make_few_calls() {
     let home = TestHome::new();
     for target in TARGETS {
