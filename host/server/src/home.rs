@@ -20,6 +20,7 @@ use tokio::net::{UnixListener, UnixStream};
 
 const SOCKET: &str = "plane.sock";
 const PRIVATE: u32 = 0o700;
+const STICKY: u32 = 0o1000;
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -45,7 +46,7 @@ impl Home {
             return Err(Self::unusable(path, &io::Error::other("it belongs to another user")));
         }
         // Closing a directory such as /tmp would lock everybody else out of it.
-        if metadata.mode() & rustix::fs::Mode::SVTX.bits() as u32 != 0 {
+        if metadata.mode() & STICKY != 0 {
             return Err(Self::unusable(path, &io::Error::other("it is shared with other users")));
         }
         if metadata.mode() & 0o777 != PRIVATE {

@@ -131,6 +131,12 @@ impl TestHome {
     }
 }
 
+impl Default for TestHome {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Drop for TestHome {
     fn drop(&mut self) {
         self.kill_runtime();
