@@ -40,10 +40,10 @@ impl Sheet {
         let headers = DELIMITERS.into_iter().filter_map(header_under);
         let Some((header, delimiter)) = headers.max_by_key(|(header, _)| header.cells.len()) else { return Ok(None) };
         let below = rows(&text, delimiter).filter(|row| row.line > header.line && row.cells != header.cells);
-        Self::new(&header, below).map(Some).context(path.display())
+        Self::new(&header, below, text.matches('"').count() % 2 == 1).map(Some).context(path.display())
     }
 
-    fn new(header: &Row, below: impl Iterator<Item = Row>) -> Result<Self> {
+    fn new(header: &Row, below: impl Iterator<Item = Row>, has_odd_quote: bool) -> Result<Self> {
         let width = header.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
         let name = |(index, cell): (usize, &String)| match identifier(cell) {
             name if name.is_empty() => format!("column_{}", index + 1),
@@ -60,7 +60,8 @@ impl Sheet {
                 return Err(Failure::new(message).with_hint("put quotes around a value that holds the delimiter"));
             }
             // An unclosed quote would hide all later rows in one cell.
-            let hides_rows = row.cells.iter().any(|cell| cell.contains('\n')) && row.cells.len() < width;
+            let hides_rows =
+                row.cells.iter().any(|cell| cell.contains('\n')) && (has_odd_quote || row.cells.len() < width);
             ensure!(!hides_rows, "line {}: a quote is never closed", row.line);
             row.cells.resize(width, String::new());
             Ok(row)

@@ -64,6 +64,7 @@ fn it_follows_the_data() {
     assert_eq!(report["revenue"], json!({ "2025-01": { "(no region)": "7.00", "South, far": "5.00" } }));
 
     attempt(&home, orders, "id,region\n2,South\n2,North\n").exits(1).says("repeated `id` in `customers`");
+    attempt(&home, orders, "id,region\n1,\"North\n2,South\n").exits(1).says("line 2: a quote is never closed");
     attempt(&home, orders, "id,country\n2,Peru\n").exits(1).says("`region`");
 }
 

@@ -2,12 +2,11 @@
 
 use std::{io::Write, path::PathBuf};
 
-use clap::CommandFactory;
 use plane_pack::io_failure;
 
 use crate::{
-    Cli,
     context::{Context, Result},
+    whole_definition,
 };
 
 /// Print the completions for a shell
@@ -35,7 +34,7 @@ pub struct Manual {
 impl Manual {
     pub async fn run(self, _: &Context) -> Result {
         let written =
-            std::fs::create_dir_all(&self.dir).and_then(|()| clap_mangen::generate_to(Cli::command(), &self.dir));
+            std::fs::create_dir_all(&self.dir).and_then(|()| clap_mangen::generate_to(whole_definition(), &self.dir));
         Ok(written.map_err(io_failure("write into", &self.dir))?)
     }
 }

@@ -33,12 +33,15 @@ pub struct Args {
     /// Make a case of a run that has ended, and try it. `--case` names it
     #[arg(long, value_name = "RUN")]
     save: Option<String>,
+    /// Play the cases on this `.wasm`, in place of building the project
+    #[arg(long, value_name = "FILE")]
+    plugin: Option<PathBuf>,
 }
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
         let directory = Project::open(&self.dir)?.directory.join(CASES);
-        let target = Target::load(context, &self.dir).await?;
+        let target = Target::load(context, self.plugin.as_ref().unwrap_or(&self.dir)).await?;
         let read = |path: &PathBuf| Ok(fs::read(path).map_err(io_failure("read", path))?.into());
         let stage =
             Stage::new(context.client.home(), program()?, target.files.iter().map(read).collect::<Result<_>>()?)?;

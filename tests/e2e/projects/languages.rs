@@ -1,0 +1,61 @@
+//! Go and C.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::{blocks, building};
+use crate::support::TestHome;
+
+/// The template, a compile error, the manual's example, and a plain command.
+fn go_through(language: &str, main: &str, sent_name: &str, command: &str) -> TestHome {
+    let (home, file) = (TestHome::new(), format!("app/{main}"));
+    home.plane(&["init", "app", "--lang", language]).ok();
+    assert_eq!(building(&home, &["run", "app", "--name", "a \"}, \\ ✓"]).ok().json(), "Hello, a \"}, \\ ✓!");
+    assert_eq!(home.json(&["show", "last"])["nodes"][1]["name"], "compose");
+    let again = building(&home, &["run", "app"]).ok();
+    assert_eq!(again.json(), "Hello, World!");
+    assert!(!again.stderr.contains("ing app"), "it was built again: {}", again.stderr);
+    building(&home, &["test", "app"]).ok().says("ok: greets");
+
+    let template = fs::read_to_string(home.work.join(&file)).unwrap();
+    home.write(&file, format!("{template}nonsense here\n"));
+    building(&home, &["run", "app"]).exits(1).says(&format!("{main}:{}:", template.lines().count() + 1));
+
+    home.write(&file, &blocks("other-languages.md", language)[0]);
+    let (input, long) = (json!({ "url": "https://example.com/" }), "é".repeat(200_000));
+    let name = json!({ "to": "name", "answer": "Ada" });
+    let ordered = json!({
+        "input": input,
+        "answers": [name, { "to": "order", "approve": true }],
+        "http": [{ "request": "POST https://example.com/", "body": sent_name, "response": json!(long).to_string() }],
+        "result": if language == "go" { json!(long).to_string() } else { long },
+    });
+    home.write("app/cases/greets.json", ordered.to_string());
+    let declined =
+        json!({ "input": input, "answers": [name, { "to": "order", "approve": false }], "error": "rejected" });
+    home.write("app/cases/declined.json", declined.to_string());
+    building(&home, &["test", "app"]).ok();
+
+    home.write(&format!("plain/{main}"), command);
+    home
+}
+
+#[test]
+fn go() {
+    let home = go_through("go", "main.go", "Ada", "package main\nfunc main() { println(\"plain\") }\n");
+    home.write("plain/go.mod", "module plain\n");
+    building(&home, &["run", "plain"]).ok().says("plain\n");
+
+    let crashing = "package main\nimport \"plane\"\nfunc init() {\n\
+        plane.Node(\"crash\", \"\", func(struct{}) (int, error) { panic(\"out of cheese\") })\n}\nfunc main() {}\n";
+    home.write("app/main.go", crashing);
+    building(&home, &["run", "app"]).exits(1).says("out of cheese").says("main.go:4");
+}
+
+#[test]
+fn c() {
+    let home =
+        go_through("c", "main.c", "\"Ada\"", "#include <stdio.h>\nint main(void) { puts(\"plain\"); return 7; }\n");
+    assert_eq!(building(&home, &["run", "plain"]).exits(7).stdout, "plain\n");
+}
