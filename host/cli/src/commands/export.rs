@@ -32,6 +32,9 @@ pub struct Args {
     output: Option<PathBuf>,
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Plane)]
     format: Format,
+    /// Sign a run that verifies, although the home's chain of seals does not
+    #[arg(long)]
+    force: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -51,7 +54,7 @@ impl Args {
             (Format::Otlp, ..) => Encoding::Json,
             (Format::OtlpProto, ..) => Encoding::Protobuf,
             (Format::Plane, Subject::Stored(run), Some(file)) => {
-                let exported = context.call(&Export { run, file: absolute(file)? }).await?;
+                let exported = context.call(&Export { run, file: absolute(file)?, force: self.force }).await?;
                 let (runs, events) = (count(exported.runs.len() as u64, "run"), count(exported.events, "event"));
                 let what = format!("wrote {}: {runs}, {events}, {}", file.display(), count(exported.bytes, "byte"));
                 return context.print(&exported, || [what, format!("signer  {}", exported.signer)]);

@@ -28,8 +28,8 @@ pub fn span(span: Duration) -> String {
     let seconds = span.as_secs();
     match span.as_micros() {
         micros @ ..1_000 => format!("{micros}µs"),
-        ..1_000_000 => format!("{}ms", span.as_millis()),
-        ..60_000_000 => format!("{:.1}s", span.as_secs_f64()),
+        1_000..1_000_000 => format!("{}ms", span.as_millis()),
+        1_000_000..60_000_000 => format!("{:.1}s", span.as_secs_f64()),
         _ if seconds < 3_600 => format!("{}m {}s", seconds / 60, seconds % 60),
         _ if seconds < 86_400 => format!("{}h {}m", seconds / 3_600, seconds / 60 % 60),
         _ => format!("{}d {}h", seconds / 86_400, seconds / 3_600 % 24),

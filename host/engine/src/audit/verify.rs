@@ -91,15 +91,16 @@ impl Engine {
         Ok(verified)
     }
 
-    /// Checks a run and its child runs, and adds a seal which says that `by` exports them.
-    pub async fn certify(&self, top: RunId, by: &str) -> Result<Manifest, Failure> {
+    /// Checks a run and its child runs, and adds a seal which says that `by` exports them. With
+    /// `force`, a flaw in the chain of seals is no bar, since that lasts for good.
+    pub async fn certify(&self, top: RunId, force: bool, by: &str) -> Result<Manifest, Failure> {
         let reading = self.0.audit.removing.clone().read_owned().await;
         let refuse = |flaw: Flaw| {
             Failure::error(format!("plane signs only what verifies: {flaw}")).hint("`plane verify` tells more")
         };
         let seals = self.read_seals(&Trust::default()).await?;
-        if let Some(why) = &seals.flaw {
-            return Err(refuse(Flaw::new(None, why)));
+        if let Some(why) = seals.flaw.as_ref().filter(|_| !force) {
+            return Err(refuse(Flaw::new(None, why)).hint("if you know why, as after a lost key, add `--force`"));
         }
         let mut auditor = Auditor::new(self.0.store.clone());
         let (mut runs, mut queue, mut seen) = (Vec::new(), VecDeque::from([top]), BTreeSet::from([top]));

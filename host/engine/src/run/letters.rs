@@ -293,6 +293,7 @@ impl Run {
             labels: new.labels.clone(),
             parent: Some(Link { run: self.id, call: step }),
             top: Some((run.top_run(), run.depth() + 1)),
+            restored: run.state.restored,
             ..Launch::default()
         };
         let child = run.child_run(step);

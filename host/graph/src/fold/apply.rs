@@ -124,7 +124,11 @@ impl RunState {
             Kind::Ended(ending) => self.ended(self.living(event.node)?, event, *ending)?,
             Kind::Cleared => self.cleared = true,
             Kind::Erased(events) => self.erased += events.len() as u64,
-            Kind::Restored => self.restored = true,
+            Kind::Restored => {
+                self.restored = true;
+                // Leave to send again may have been used since.
+                self.decided.retain(|_, (decision, _)| *decision != Decision::Again);
+            }
             Kind::Released => self.restored = false,
         }
         Ok(())

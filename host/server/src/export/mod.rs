@@ -38,6 +38,8 @@ pub struct Export {
     pub run: String,
     /// Absolute. It is replaced whole or not at all.
     pub file: PathBuf,
+    /// As for [`plane_engine::Engine::certify`].
+    pub force: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,7 +60,7 @@ impl Request for Export {
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Exported, Failure> {
         let engine = &runtime.engine;
         runtime.home.check_outside(&self.file)?;
-        let manifest = engine.certify(find_run(engine, &self.run).await?, caller.user).await?;
+        let manifest = engine.certify(find_run(engine, &self.run).await?, self.force, caller.user).await?;
         let Manifest { runs, chunks, plugins, seal, .. } = &manifest;
         let contents = Contents { runs, chunks, plugins, seals: std::slice::from_ref(seal) };
         Ok(Exported {
