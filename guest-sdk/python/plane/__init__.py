@@ -8,7 +8,7 @@ from ._hints import Field
 from ._join import AsFinished, Pipeline, all_settled, as_finished, quorum, race
 from ._join import all_results as all
 from ._join import map_items as map
-from ._node import Node, Retry, Step, named, node
+from ._node import Node, Retry, Step, load, named, node
 from ._values import Raw
 from ._wait import Message, approve, ask, receive, sleep
 
@@ -35,6 +35,7 @@ __all__ = [
     "as_finished",
     "ask",
     "http",
+    "load",
     "map",
     "named",
     "node",

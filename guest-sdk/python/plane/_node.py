@@ -189,6 +189,12 @@ def named(name: str, result: Any = Any) -> Node[..., Any]:
     return Node(text(name), None, result, {})
 
 
+def load(plugin: str | bytes) -> str:
+    """Adds an installed pack, or the bytes of a `.wasm`, to the run. Gives the `NAME` for `named("NAME/node")`."""
+    given = graph.Loadable_Installed(text(plugin)) if isinstance(plugin, str) else graph.Loadable_Bytes(bytes(plugin))
+    return str(call_host(graph.load, given))
+
+
 class _Decorator(Protocol):
     @overload
     def __call__(self, function: Callable[P, Coroutine[Any, Any, T]], /) -> Node[P, T]: ...

@@ -3,6 +3,7 @@
 import ast
 import io
 import time
+from types import SimpleNamespace
 from typing import Any
 
 from plane import Failure, http
@@ -76,14 +77,20 @@ def _reason(status: int) -> str:
     return responses.get(status, "")
 
 
+def _message(response: http.Response) -> object:
+    from http.client import HTTPMessage
+
+    message = HTTPMessage()
+    for name, value in response.headers.pairs:
+        message[name] = value
+    return message
+
+
 def _urllib(urllib: Any) -> None:
     def open_url(handler: object, request: Any) -> Any:
         method, url = request.get_method(), request.full_url
         response = _send(method, url, request.header_items(), request.data, request.timeout, urllib.URLError)
-        headers = urllib.http.client.HTTPMessage()
-        for name, value in response.headers.pairs:
-            headers[name] = value
-        opened = urllib.addinfourl(io.BufferedReader(_Body(response)), headers, url, response.status)
+        opened = urllib.addinfourl(io.BufferedReader(_Body(response)), _message(response), url, response.status)
         opened.msg = opened.reason = _reason(response.status)
         return opened
 
@@ -108,8 +115,10 @@ def _requests(adapters: Any) -> None:
             reason=_reason(response.status),
             preload_content=False,
             decode_content=False,
-            request_method=request.method,
+            enforce_content_length=False,
         )
+        # A session takes its cookies from here.
+        raw._original_response = SimpleNamespace(msg=_message(response), isclosed=lambda: False, close=response.close)
         return adapter.build_response(request, raw)
 
     adapters.HTTPAdapter.send = send
@@ -144,19 +153,11 @@ def _httpx(httpx: Any) -> None:
         await request.aread()
         return send(transport, request)
 
-    def without_pool(transport: Any, *args: object, **kwargs: object) -> None:
-        transport._pool = NoPool()
-
-    class NoPool(io.BytesIO):
-        async def __aenter__(self) -> None:
-            pass
-
-        async def __aexit__(self, *_: object) -> None:
-            pass
-
-        aclose = __aexit__
-
-    httpx.HTTPTransport.__init__ = httpx.AsyncHTTPTransport.__init__ = without_pool
+    # These would set up TLS and a pool of sockets.
+    for transport in (httpx.HTTPTransport, httpx.AsyncHTTPTransport):
+        transport.__init__ = lambda self, *args, **kwargs: None
+        for name in vars(transport).keys() & {"__enter__", "__exit__", "__aenter__", "__aexit__", "close", "aclose"}:
+            delattr(transport, name)
     httpx.HTTPTransport.handle_request, httpx.AsyncHTTPTransport.handle_async_request = send, send_async
 
 
@@ -169,6 +170,8 @@ def install() -> None:
         "mimetypes": lambda mimetypes: mimetypes.knownfiles.clear(),
         "requests.adapters": _requests,
         "requests.sessions": _requests_session,
+        # urllib3 would open a socket to find out.
+        "socket": lambda socket: setattr(socket, "has_ipv6", False),
         "urllib.request": _urllib,
         "zoneinfo": lambda zoneinfo: zoneinfo.reset_tzpath([]),
     }

@@ -7,6 +7,7 @@ interpreter, which gets its source from the host. This leaves `stdlib.bin`, and 
 import gc
 import marshal
 import os
+import sysconfig
 
 from plane import Failure
 from plane._values import encode
@@ -17,7 +18,7 @@ from .plugin import Nodes
 __all__ = ["Nodes"]
 
 _BUILD = "/1"
-_USELESS = ("__pycache__", "_pyrepl", "curses", "ensurepip", "idlelib", "pydoc_data", "tkinter", "turtledemo", "venv")
+_USELESS = ("__pycache__", "curses", "ensurepip", "idlelib", "pydoc_data", "tkinter", "turtledemo", "venv")
 # Any other module is imported by each node that needs it.
 _PRELOADED = "csv encodings.ascii encodings.latin_1 encodings.utf_8_sig hashlib math string warnings".split()
 
@@ -26,13 +27,16 @@ def _carry_stdlib() -> None:
     saved = f"{_BUILD}/stdlib.bin"
     if os.path.exists(saved):
         with open(saved, "rb") as file:
-            bundle.compiled |= marshal.load(file)
+            while file.peek(1):
+                bundle.compiled.update([marshal.load(file)])
         return
     for path, source in bundle.read_tree(bundle.STDLIB, _USELESS):
         if path.endswith(".py"):
             bundle.pack_code(bundle.STDLIB + path, source)
     with open(saved, "wb") as file:
-        marshal.dump(bundle.compiled, file)
+        # One at a time, since the snapshot keeps all memory that was ever used.
+        for module in bundle.compiled.items():
+            marshal.dump(module, file)
 
 
 def _leave(name: str, text: str) -> None:
@@ -52,6 +56,8 @@ def _import_project() -> None:
 
 
 _carry_stdlib()
+# It looks at the installation, which a node does not have.
+sysconfig.get_config_vars()
 bundle.carry(f"{_BUILD}/packages", bundle.PACKAGES)
 bundle.carry(f"{_BUILD}/project", bundle.PROJECT)
 bundle.take_over_imports()

@@ -78,7 +78,10 @@ def carry(directory: str, root: str) -> None:
 class Importer:
     """Finds and loads modules, in place of the machinery that reads directories."""
 
-    find_distributions = PathFinder.find_distributions
+    def find_distributions(self, context: Any = None) -> object:
+        from importlib.metadata import DistributionFinder
+
+        return PathFinder.find_distributions(DistributionFinder.Context(name=context and context.name, path=[PACKAGES]))
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         portions = []

@@ -4,7 +4,7 @@ import os
 import random
 import sys
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from . import bundle
@@ -22,7 +22,7 @@ class _Noticed(BaseException):
 def _need(function: Any, caller: FrameType) -> str | None:
     """What a built-in function takes from outside, if anything."""
     name, owner = function.__name__, function.__self__
-    module = getattr(owner, "__name__", None)
+    module = owner.__name__ if type(owner) is ModuleType else None
     if (module == "time" and name in _CLOCK) or (isinstance(owner, type) and name in ("now", "utcnow", "today")):
         return "reads the clock"
     if isinstance(owner, random.Random):

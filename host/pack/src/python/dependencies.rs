@@ -55,8 +55,7 @@ pub fn install(settings: &Settings, project: &Project, cache: &Cache) -> Result<
     let inputs = wanted.iter().fold(Inputs::default(), Inputs::bytes);
     let doing = format!("Installing {}", shorten(&wanted.join(", "), 200).escape_debug());
     let directory = cache.made(&project.slot("python-packages"), &inputs, &doing, |target| {
-        if tool::run(pip(target).args(MACHINE).arg("--").args(wanted).current_dir(&project.directory), INSTALL_PYTHON)?
-        {
+        if tool::run(pip(target).args(MACHINE).arg("--").args(wanted), INSTALL_PYTHON)? {
             return Ok(());
         }
         Err(Failure::error("pip could not install the dependencies in pyproject.toml")

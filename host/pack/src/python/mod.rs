@@ -1,7 +1,7 @@
 //! Builds a Python project with componentize-py: as a snapshot of its imported modules, or as its
 //! source after an interpreter that is made once.
 //!
-//! Invariant: the author's code and its dependencies run only inside a WebAssembly sandbox, which
+//! Invariant: the author's modules and their dependencies are imported only inside a sandbox, which
 //! sees copies of them. The interpreter that all projects share is made without either.
 
 mod dependencies;
@@ -30,6 +30,8 @@ const INSTALL_PYTHON: &str =
 const PLUGIN: &str = "plugin.wasm";
 /// The standard library's bytecode, which `plane_runtime/boot.py` makes unless it is given it.
 const STDLIB: &str = "stdlib.bin";
+/// Names the line that kept the modules out of a snapshot, if one did.
+const LIVE: &str = "live.txt";
 
 pub struct Python;
 
@@ -62,7 +64,7 @@ impl Language for Python {
                 builder.componentize(out, &source, &format!("Making a snapshot of `{}`", project.name))
             }),
         }?;
-        if let Ok(reason) = fs::read_to_string(directory.join("live.txt")) {
+        if let Ok(reason) = fs::read_to_string(directory.join(LIVE)) {
             let reason = reason.escape_debug();
             tool::say(&format!(
                 "note: {reason} as it is imported. So that this is not frozen, each node imports the modules anew. \
@@ -102,7 +104,8 @@ impl Builder<'_> {
         let (stage, shared) = (out.join("stage"), "lib/site-packages");
         let project = Files(source.0.iter().map(|(path, bytes)| (path.clone(), bytes.to_vec().into())).collect());
         let mut given = Files::default().with("packages", self.packages.clone()).with("project", project);
-        if !given.0.is_empty() {
+        let is_bare = given.0.is_empty();
+        if !is_bare {
             let stdlib = Builder { cache: self.cache, packages: Files::default() }.interpreter()?.join(STDLIB);
             given.0.push((STDLIB.into(), fs::read(&stdlib).map_err(io_failure("read", &stdlib))?.into()));
         }
@@ -123,10 +126,8 @@ impl Builder<'_> {
             let said = String::from_utf8_lossy(&output.stderr);
             return Err(reported.unwrap_or_else(|| Failure::error(format!("componentize-py failed: {}", said.trim()))));
         }
-        for kept in [STDLIB, "live.txt"]
-            .into_iter()
-            .filter(|name| left.join(name).symlink_metadata().is_ok_and(|it| it.is_file()))
-        {
+        let kept = if is_bare { STDLIB } else { LIVE };
+        if left.join(kept).symlink_metadata().is_ok_and(|it| it.is_file()) {
             fs::rename(left.join(kept), out.join(kept)).map_err(io_failure("write", out))?;
         }
         let snapshot = fs::read(stage.join(PLUGIN)).map_err(io_failure("read", &stage))?;
@@ -142,6 +143,8 @@ fn pip(target: &Path) -> Command {
     let mut command = Command::new("python3");
     command.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile"]);
     command.args(["--only-binary=:all:", "--target"]).arg(target).env("PIP_ROOT_USER_ACTION", "ignore");
+    // In a project's directory, Python would take the author's modules for its own.
+    command.current_dir(target);
     // What else is installed on the machine has no bearing on `target`.
     command.arg("--no-warn-conflicts").env("PIP_REQUIRE_VIRTUALENV", "0").env("PIP_USER", "0");
     command
@@ -150,7 +153,7 @@ fn pip(target: &Path) -> Command {
 fn install_componentize(cache: &Cache) -> Result<PathBuf, Failure> {
     let doing = format!("Installing {COMPONENTIZE}");
     cache.made("tools/componentize-py", &Inputs::default().bytes(COMPONENTIZE), &doing, |target| {
-        if tool::run(pip(target).arg(COMPONENTIZE).current_dir(target), INSTALL_PYTHON)? {
+        if tool::run(pip(target).arg(COMPONENTIZE), INSTALL_PYTHON)? {
             return Ok(());
         }
         Err(Failure::error(format!("pip could not install {COMPONENTIZE}"))
