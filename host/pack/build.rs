@@ -2,7 +2,7 @@
 
 use std::{env, fmt::Write, fs, path::Path};
 
-const CARRIED: [&str; 3] = ["guest-sdk", "host/pack/templates", "wit"];
+const CARRIED: [&str; 5] = ["guest-sdk", "host/pack/templates", "plugins/linkcheck", "plugins/tables", "wit"];
 
 fn main() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");

@@ -7,6 +7,7 @@ mod conformance;
 mod examples;
 mod js;
 mod network;
+mod packs;
 mod projects;
 mod python;
 mod recovery;

@@ -16,7 +16,7 @@ use bytes::Bytes;
 use plane_graph::{Failure, text::shorten};
 use url::Url;
 
-pub use self::{reference::Reference, registry::Registry};
+pub use self::{reference::Reference, registry::Registry, web::check_hop};
 use crate::{archive::LARGEST_FILE, io_failure, manifest::name_from, tool};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,0 +1,91 @@
+//! A pack under a command of its own.
+
+use std::{
+    fs,
+    process::{Command, Stdio},
+};
+
+use serde_json::json;
+
+use super::{input, install, installed, pack};
+use crate::support::{Output, Running, TestHome, repository};
+
+/// A command in `bin/`. Dropping it stops its runtime.
+struct App<'a>(&'a TestHome, &'a str);
+
+impl App<'_> {
+    fn run(&self, args: &[&str]) -> Output {
+        let mut command = Command::new(self.0.work.join("bin").join(self.1));
+        Running::start(command.args(args).current_dir(&self.0.work).env_remove("PLANE_HOME").stdin(Stdio::null()))
+            .finish()
+    }
+}
+
+impl Drop for App<'_> {
+    fn drop(&mut self) {
+        Running::start(self.0.command(&["runtime", "stop"]).env("PLANE_HOME", self.0.path.join("apps").join(self.1)))
+            .finish();
+    }
+}
+
+#[test]
+fn a_new_user_goes_from_init_to_a_command() {
+    let (author, user) = (TestHome::new(), TestHome::named("a home"));
+    author.plane(&["init", "myapp", "--lang", "rust"]).ok();
+    // Cargo then finds the SDK's dependencies built.
+    let mut packing = author.command(&["pack", "myapp", "-o", "myapp.pack"]);
+    Running::start(packing.env("CARGO_TARGET_DIR", repository().join("target"))).finish().ok();
+    let file = author.work.join("myapp.pack");
+    user.plane(&["install", file.to_str().unwrap(), "--yes", "--command", "--bin-dir", "bin"])
+        .ok()
+        .says("asks for nothing");
+
+    let app = App(&user, "myapp");
+    assert_eq!(app.run(&["run", "greet", "--name", "World"]).ok().json(), "Hello, World!");
+    assert_eq!(app.run(&["run", "--name", "Ada"]).ok().json(), "Hello, Ada!");
+    assert!(app.run(&["list"]).ok().stdout.contains("myapp run greet"));
+    let help = app.run(&["--help"]).ok().stdout;
+    assert!(["myapp 0.1.0", "--name <TEXT>", "Usage: myapp", "pending"].iter().all(|it| help.contains(it)), "{help}");
+    assert!(!help.contains("uninstall"), "{help}");
+    app.run(&["run", "greet", "--nmae", "x"]).exits(2).says("did you mean `--name`?");
+    app.run(&["show", "zzz"]).exits(1).says("`myapp ls`");
+    assert_eq!(app.run(&["ls", "--json"]).ok().json().as_array().unwrap().len(), 2);
+    assert_eq!(user.json(&["ls"]), json!([]));
+
+    let script = user.write("completions.bash", app.run(&["completions", "bash"]).ok().stdout);
+    let complete =
+        "source \"$0\"; COMP_WORDS=(myapp run greet --na); COMP_CWORD=3; _myapp myapp --na greet; echo $COMPREPLY";
+    assert_eq!(Running::start(Command::new("bash").args(["-c", complete, &script])).finish().ok().stdout, "--name\n");
+
+    user.plane(&["uninstall", "myapp"]).ok().says("its command's runs are kept");
+    assert!(!user.work.join("bin/myapp").exists());
+    let mut listing = user.command(&["show", "last", "--json"]);
+    let kept = Running::start(listing.env("PLANE_HOME", user.path.join("apps/myapp"))).finish();
+    assert_eq!(kept.ok().json()["result"], "Hello, Ada!");
+}
+
+#[test]
+fn an_application_has_its_own_configuration_and_the_installing_homes_consent() {
+    let home = TestHome::new();
+    home.write("data/a", "a");
+    install(&home, "tool", &super::asks(&["read=data"]), &["--command", "--bin-dir", "bin"]);
+    home.configure("[plugins.tool.config]\nmotto = \"plane's\"\n");
+    fs::write(home.path.join("apps/tool/config.toml"), "[config]\nmotto = \"the app's\"\n").unwrap();
+    let (app, deeds) = (App(&home, "tool"), input(json!(["setting", { "read": "data/a" }])));
+    assert_eq!(app.run(&["run", "--input", &deeds]).ok().json(), json!(["the app's", "a"]));
+    home.plane(&["grants", "tool", "--revoke"]).ok();
+    assert_eq!(app.run(&["run", "--input", &deeds]).ok().json(), json!(["the app's", "refused"]));
+    assert!(app.run(&["grants"]).ok().stdout.contains("[denied]"));
+    app.run(&["schedule", "add", "nightly", "0 2 * * *", "attempt"]).ok();
+}
+
+#[test]
+fn a_command_never_replaces_or_hides_another() {
+    let home = TestHome::new();
+    let taken = home.write("bin/tool", "mine");
+    for name in ["tool", "sh", "cd"] {
+        let file = pack(&home, name, "");
+        home.plane(&["install", &file, "--yes", "--command", "--bin-dir", "bin"]).exits(1).says("already");
+    }
+    assert_eq!((fs::read_to_string(taken).unwrap(), installed(&home)), ("mine".into(), vec![]));
+}
