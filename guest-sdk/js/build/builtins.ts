@@ -70,16 +70,25 @@ export const nodeModules: Plugin = {
 export function explain(errors: Message[]): Message[] {
   const explained = errors.map((error) => {
     const who = culprit(error.location?.file ?? "");
-    const reworded = (text: string, note: string): Message => ({ ...error, text, notes: [{ text: note, location: null }] });
+    const reworded = (text: string, note: string): Message => ({
+      ...error,
+      text,
+      notes: [{ text: note, location: null }],
+    });
     const module = /^Could not resolve "(?:node:)?(.*)"$/.exec(error.text)?.[1];
     if (module !== undefined && isBuiltin(`node:${module}`)) {
       return reworded(`${who} needs Node's \`${module}\``, INSTEAD[module.replace(/\/.*/, "")] ?? OTHERWISE);
     }
     if (module !== undefined && !module.startsWith(".")) return reworded(error.text, "add it with `npm install`");
-    const [, file, name] = /^No matching export in "(?:.*\/)?src\/node\/(.*)\.ts" for import "(.*)"$/.exec(error.text) ?? [];
+    const [, file, name] =
+      /^No matching export in "(?:.*\/)?src\/node\/(.*)\.ts" for import "(.*)"$/.exec(error.text) ?? [];
     if (file === undefined) return { ...error, pluginName: "" };
-    return reworded(`${who} needs \`${name}\` of Node's \`${file.replace("-", "/")}\``, "plane's manual lists what a node has");
+    return reworded(
+      `${who} needs \`${name}\` of Node's \`${file.replace("-", "/")}\``,
+      "plane's manual lists what a node has",
+    );
   });
-  const keyOf = ({ text, location }: Message): string => (text.startsWith("the package") ? text : text + JSON.stringify(location));
+  const keyOf = ({ text, location }: Message): string =>
+    text.startsWith("the package") ? text : text + JSON.stringify(location);
   return [...new Map(explained.map((error) => [keyOf(error), error])).values()];
 }

@@ -78,16 +78,19 @@ async function format(messages: Message[], kind: "error" | "warning"): Promise<s
 
 /** The engine has no Unicode tables for `\p{…}`. esbuild writes such a literal as a call, with strings. */
 function spellOutProperties(code: string): string {
-  return code.replace(/new RegExp\(("(?:[^"\\]|\\[^])*"),(\s*)"([a-z]*[uv][a-z]*)"\)/g, (call, quoted, space, flags) => {
-    if (!/\\\\p\{/i.test(quoted)) return call;
-    const lineEnds = "\n".repeat(quoted.split("\n").length - 1);
-    try {
-      const source = JSON.parse(quoted.replaceAll("\\\n", "")) as string;
-      const pattern = rewritePattern(source, flags, { unicodePropertyEscapes: "transform" });
-      return `new RegExp(${JSON.stringify(pattern)},${lineEnds}${space}"${flags}")`;
-    } catch {
-      // It then fails only if it is used.
-      return call;
-    }
-  });
+  return code.replace(
+    /new RegExp\(("(?:[^"\\]|\\[^])*"),(\s*)"([a-z]*[uv][a-z]*)"\)/g,
+    (call, quoted, space, flags) => {
+      if (!/\\\\p\{/i.test(quoted)) return call;
+      const lineEnds = "\n".repeat(quoted.split("\n").length - 1);
+      try {
+        const source = JSON.parse(quoted.replaceAll("\\\n", "")) as string;
+        const pattern = rewritePattern(source, flags, { unicodePropertyEscapes: "transform" });
+        return `new RegExp(${JSON.stringify(pattern)},${lineEnds}${space}"${flags}")`;
+      } catch {
+        // It then fails only if it is used.
+        return call;
+      }
+    },
+  );
 }

@@ -1,17 +1,16 @@
 // Makes components of the SDK's runtime with ComponentizeJS.
 
-import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { componentize } from "@bytecodealliance/componentize-js";
 import { _addPreopen } from "@bytecodealliance/preview2-shim/filesystem";
 import { build } from "esbuild";
 
-import { tuneBindings } from "./bindings.js";
+import { tuneComponentize } from "./tuning.js";
 import { BuildError } from "./errors.js";
-import { SDK, sdkFile, toolFile } from "./places.js";
-
-const WASI_VERSION = "0.2.12";
+import { sdkFile } from "./places.js";
+import { assembleWit } from "./wit.js";
 
 export async function interpreter(output: string): Promise<void> {
   await makeComponent(output, `export { nodes } from ${JSON.stringify(sdkFile("runtime/interpreter.ts"))};`);
@@ -37,26 +36,18 @@ async function makeComponent(output: string, main: string, bundle = ""): Promise
     external: ["plane:*", "wasi:*", "./plugin.js"],
     outfile: join(work, "main.js"),
   });
-  await tuneBindings();
+  await tuneComponentize();
   // ComponentizeJS reads the WIT from inside a component of its own.
   _addPreopen(work, work);
   // The top-level code that it runs can read the working directory, so that must be no one's own.
   process.chdir(work);
   const options = { sourcePath: join(work, "main.js"), witPath: join(work, "wit"), worldName: "plugin" };
-  const { component } = await componentize({ ...options, disableFeatures: ["fetch-event"] }).catch((error: Error) => {
+  // The SDK has its own `fetch`.
+  const disableFeatures: ("http" | "fetch-event")[] = ["http", "fetch-event"];
+  const { component } = await componentize({ ...options, disableFeatures }).catch((error: Error) => {
     throw new BuildError(error.message.includes("Error: reported") ? "" : `error: ${error.message}`);
   });
   process.chdir(output);
   writeFileSync(join(output, "plugin.wasm"), component);
   rmSync(work, { recursive: true });
-}
-
-function assembleWit(directory: string): void {
-  const plane = join(directory, "deps/plane");
-  cpSync(toolFile(`@bytecodealliance/jco/lib/wit/builtin/${WASI_VERSION}`), join(directory, "deps"), { recursive: true });
-  cpSync(join(SDK, "world.wit"), join(directory, "world.wit"));
-  cpSync(join(SDK, "wit/node.wit"), join(plane, "node.wit"));
-  // Any 0.2 release would link, but the parser takes only the very one that it is given.
-  const pollables = readFileSync(join(SDK, "wit/with-wasi/pollables.wit"), "utf8");
-  writeFileSync(join(plane, "pollables.wit"), pollables.replace(/(?<=wasi:io\/poll@)0\.2\.\d+/, WASI_VERSION));
 }

@@ -13,6 +13,7 @@ import { Raw, encode } from "./json.js";
 import { Node } from "./node.js";
 import { background } from "./runtime/children.js";
 import { successes } from "./runtime/loop.js";
+import * as strands from "./runtime/strands.js";
 import type { Untyped } from "./schema.js";
 
 /** When a failed node is tried again. No retry repeats a write that succeeded. */
@@ -118,12 +119,14 @@ type Arguments<Input> =
  * Starts a node as a child, at once. `target` is a node, or a name: `plugin/node` for another plugin's.
  * A child that is never awaited is still waited for, and its failure fails the caller.
  */
-export function call<Input, Output>(target: Node<Input, Output>, ...rest: Arguments<NoInfer<Input>>): Child<Output>;
-export function call<Output = Untyped>(target: string, input?: unknown, options?: StepOptions): Child<Output>;
-export function call(target: Node | string, input?: unknown, options?: StepOptions): Child<unknown> {
+export function call<Output = Untyped, Input = unknown>(
+  target: Node<Input, Output> | string,
+  ...[input, options]: Arguments<NoInfer<Input>>
+): Child<Output> {
   const step = stepOf(target, input, options);
   const id = host(() => graph.spawn(step));
   if (step.background) background.add(id);
+  strands.started(id);
   return new Child(id);
 }
 
@@ -134,9 +137,10 @@ export const spawn = call;
  * Return this to hand the node's place, mailbox and unfinished children to a successor with an empty
  * record. An endless loop written this way never gets slower to resume.
  */
-export function next<Input, Output>(target: Node<Input, Output>, ...rest: Arguments<NoInfer<Input>>): Next<Output>;
-export function next<Output = Untyped>(target: string, input?: unknown, options?: StepOptions): Next<Output>;
-export function next(target: Node | string, input?: unknown, options?: StepOptions): Next<unknown> {
+export function next<Output = Untyped, Input = unknown>(
+  target: Node<Input, Output> | string,
+  ...[input, options]: Arguments<NoInfer<Input>>
+): Next<Output> {
   return new Next(stepOf(target, input, options));
 }
 
@@ -167,7 +171,7 @@ function stepOf(target: Node | string, input: unknown = {}, options?: StepOption
     nodeType: nameOf(target),
     input: encode(input, "the input"),
     label: options?.label?.toString(),
-    causes: options?.causes?.map(idOf) ?? NONE,
+    causes: options?.causes?.map(idOf) ?? strands.causesOfNextStart() ?? NONE,
     retry: options?.retry === undefined ? undefined : policyOf(options.retry),
     timeoutMs: timeoutOf(options?.timeout),
     grants: options?.grants,

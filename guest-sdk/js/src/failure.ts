@@ -7,15 +7,7 @@ import type * as wit from "plane:node/types@0.1.0";
 import { authorsTrace } from "./runtime/trace.js";
 
 export type FailureKind =
-  | "error"
-  | "panic"
-  | "invalid"
-  | "refused"
-  | "limit"
-  | "timeout"
-  | "cancelled"
-  | "rejected"
-  | "diverged";
+  "error" | "panic" | "invalid" | "refused" | "limit" | "timeout" | "cancelled" | "rejected" | "diverged";
 
 export interface FailureOptions {
   /** `error` unless given. */
@@ -55,7 +47,7 @@ export class Failure extends Error {
   /** The failure that a node ends with if it throws `thrown`. */
   static from(thrown: unknown): Failure {
     const chain = [thrown];
-    for (let last = thrown; last instanceof Error && last.cause !== undefined && chain.length < MOST_CAUSES; ) {
+    for (let last = thrown; last instanceof Error && last.cause !== undefined && chain.length < MOST_CAUSES;) {
       chain.push((last = last.cause));
     }
     // Many errors repeat their cause in their own message.

@@ -34,6 +34,7 @@ declare module "plane:node/graph@0.1.0" {
   export function join(nodes: Uint32Array, need: number): Ended[];
   export function nextEnded(): number | undefined;
   export function cancel(node: number): void;
+  export function load(plugin: { tag: "installed"; val: string } | { tag: "bytes"; val: Uint8Array }): string;
 }
 
 declare module "plane:node/wait@0.1.0" {
@@ -69,7 +70,7 @@ declare module "plane:node/source@0.1.0" {
 }
 
 declare module "plane:node/pollables@0.1.0" {
-  import type { Pollable } from "wasi:io/poll@0.2.12";
+  import type { Pollable } from "wasi:io/poll@0.2.9";
   export function childEnded(): Pollable;
   export function messageArrived(): Pollable;
 }
@@ -78,25 +79,25 @@ declare module "wasi:config/store@0.2.0-rc.1" {
   export function getAll(): [string, string][];
 }
 
-declare module "wasi:cli/environment@0.2.12" {
+declare module "wasi:cli/environment@0.2.9" {
   export function getEnvironment(): [string, string][];
 }
 
-declare module "wasi:clocks/monotonic-clock@0.2.12" {
-  import type { Pollable } from "wasi:io/poll@0.2.12";
+declare module "wasi:clocks/monotonic-clock@0.2.9" {
+  import type { Pollable } from "wasi:io/poll@0.2.9";
   export function now(): bigint;
   export function subscribeInstant(nanoseconds: bigint): Pollable;
 }
 
-declare module "wasi:io/poll@0.2.12" {
+declare module "wasi:io/poll@0.2.9" {
   export interface Pollable extends Disposable {
     block(): void;
   }
   export function poll(pollables: Pollable[]): Uint32Array;
 }
 
-declare module "wasi:io/streams@0.2.12" {
-  import type { Pollable } from "wasi:io/poll@0.2.12";
+declare module "wasi:io/streams@0.2.9" {
+  import type { Pollable } from "wasi:io/poll@0.2.9";
   export type StreamError = { tag: "closed" } | { tag: "last-operation-failed"; val: Disposable };
   export interface InputStream extends Disposable {
     read(most: number): Uint8Array;
@@ -109,9 +110,9 @@ declare module "wasi:io/streams@0.2.12" {
   }
 }
 
-declare module "wasi:http/types@0.2.12" {
-  import type { Pollable } from "wasi:io/poll@0.2.12";
-  import type { InputStream, OutputStream } from "wasi:io/streams@0.2.12";
+declare module "wasi:http/types@0.2.9" {
+  import type { Pollable } from "wasi:io/poll@0.2.9";
+  import type { InputStream, OutputStream } from "wasi:io/streams@0.2.9";
   export interface ErrorCode {
     tag: string;
     val?: unknown;
@@ -149,13 +150,13 @@ declare module "wasi:http/types@0.2.12" {
   export function httpErrorCode(error: Disposable): ErrorCode | undefined;
 }
 
-declare module "wasi:http/outgoing-handler@0.2.12" {
-  import type { FutureResponse, OutgoingRequest } from "wasi:http/types@0.2.12";
+declare module "wasi:http/outgoing-handler@0.2.9" {
+  import type { FutureResponse, OutgoingRequest } from "wasi:http/types@0.2.9";
   export function handle(request: OutgoingRequest, options: undefined): FutureResponse;
 }
 
-declare module "wasi:filesystem/types@0.2.12" {
-  import type { OutputStream } from "wasi:io/streams@0.2.12";
+declare module "wasi:filesystem/types@0.2.9" {
+  import type { OutputStream } from "wasi:io/streams@0.2.9";
   export interface Stat {
     type: string;
     size: bigint;
@@ -189,7 +190,7 @@ declare module "wasi:filesystem/types@0.2.12" {
   export function filesystemErrorCode(error: Disposable): string | undefined;
 }
 
-declare module "wasi:filesystem/preopens@0.2.12" {
-  import type { Descriptor } from "wasi:filesystem/types@0.2.12";
+declare module "wasi:filesystem/preopens@0.2.9" {
+  import type { Descriptor } from "wasi:filesystem/types@0.2.9";
   export function getDirectories(): [Descriptor, string][];
 }

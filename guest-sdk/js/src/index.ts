@@ -10,6 +10,7 @@ export { Failure } from "./failure.js";
 export type { FailureKind, FailureOptions } from "./failure.js";
 export { all, asFinished, map, quorum, race } from "./join.js";
 export { Raw } from "./json.js";
+export { load } from "./load.js";
 export { receive } from "./message.js";
 export type { Commands, Message } from "./message.js";
 export { node, plugin } from "./node.js";

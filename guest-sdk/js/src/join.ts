@@ -4,6 +4,7 @@ import { type Child, idOf } from "./child.js";
 import { invalid } from "./failure.js";
 import { checkOptions, whole } from "./host.js";
 import { successes } from "./runtime/loop.js";
+import { inOwnStrand } from "./runtime/strands.js";
 
 type Results<Children> = { -readonly [At in keyof Children]: Awaited<Children[At]> };
 
@@ -49,7 +50,7 @@ export async function* asFinished<T>(
 
 /**
  * Runs `work` on every item in parallel, or on `atMost` at a time, and gives the results in order.
- * After the first failure, which is thrown, no further item is begun.
+ * Each node is caused by its own item's last. After the first failure, which is thrown, no item is begun.
  */
 export async function map<Item, Result>(
   items: Iterable<Item>,
@@ -63,7 +64,7 @@ export async function map<Item, Result>(
   const worker = async (): Promise<void> => {
     try {
       for (let index = begun++; index < list.length; index = begun++) {
-        results[index] = await work(list[index] as Item, index);
+        results[index] = await inOwnStrand(() => work(list[index] as Item, index));
       }
     } finally {
       begun = list.length;

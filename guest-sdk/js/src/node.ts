@@ -45,14 +45,14 @@ type Ending<T> = T | Raw<T> | Next<T>;
 type Body<Input, Output> = (input: Input) => Ending<Output> | PromiseLike<Ending<Output>>;
 
 /** Declares a node type. Export it from the plugin's main file, or give it a `name`. */
-export function node<Out extends Schema, In extends Schema | undefined = undefined>(
-  options: NodeOptions<In, Out> & { output: Out },
-  body: Body<Parsed<In>, Given<Out>>,
-): Node<Given<In>, Parsed<Out>>;
-export function node<Output, In extends Schema | undefined = undefined>(
-  options: NodeOptions<In, undefined>,
-  body: Body<Parsed<In>, Output>,
-): Node<Given<In>, Output>;
+export function node<
+  In extends Schema | undefined = undefined,
+  Out extends Schema | undefined = undefined,
+  Result extends Given<Out> = Given<Out>,
+>(
+  options: NodeOptions<In, Out>,
+  body: Body<Parsed<In>, Result>,
+): Node<Given<In>, Out extends Schema ? Parsed<Out> : Result>;
 export function node<Input, Output>(body: Body<Input, Output>): Node<Input, Output>;
 export function node(...given: [Node["options"], Node["body"]] | [Node["body"]]): Node {
   const [options, body] = given.length === 1 ? [{}, given[0]] : given;

@@ -27,7 +27,7 @@ export async function ask(prompt: string, options: Deadline & { form?: Schema } 
   checkOptions(options, ["form", "timeout"]);
   const timeout = timeoutOf(options.timeout);
   const form = options.form && JSON.stringify(jsonSchema(options.form, "input") ?? {});
-  for (let question = prompt; ; ) {
+  for (let question = prompt; ;) {
     const answer = await inTurn(() => host(() => wait.ask(question, form, timeout)));
     try {
       return await check(options.form, JSON.parse(answer), "The last answer");

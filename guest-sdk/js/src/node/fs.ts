@@ -107,7 +107,10 @@ export function existsSync(path: Path): boolean {
   }
 }
 
-export function readdirSync(path: Path, options?: { withFileTypes?: boolean; recursive?: boolean }): (string | Dirent)[] {
+export function readdirSync(
+  path: Path,
+  options?: { withFileTypes?: boolean; recursive?: boolean },
+): (string | Dirent)[] {
   const walk = (parentPath: string, prefix: string): (string | Dirent)[] =>
     files.list(parentPath).flatMap(({ name, type }) => {
       const entry = Object.assign(new Typed(type), { name, parentPath });

@@ -7,6 +7,7 @@ import type * as wit from "plane:node/types@0.1.0";
 
 import { type Failure, lift } from "../failure.js";
 import { host } from "../host.js";
+import * as strands from "./strands.js";
 
 export interface Join {
   readonly pending: Set<number>;
@@ -70,6 +71,7 @@ function take(ids: Iterable<number>, need: number): void {
       if (outcome.tag === "err") join.firstFailure ??= outcome.val;
       else if (join.results.size < join.need) join.results.set(node, outcome.val);
     }
+    strands.ended(node);
     reported.add(node);
     overdue.delete(node);
     joinsOf.delete(node);

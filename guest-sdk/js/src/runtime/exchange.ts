@@ -1,8 +1,8 @@
 // One request and its response, over `wasi:http`.
 
-import { handle } from "wasi:http/outgoing-handler@0.2.12";
-import * as http from "wasi:http/types@0.2.12";
-import type { InputStream, StreamError } from "wasi:io/streams@0.2.12";
+import { handle } from "wasi:http/outgoing-handler@0.2.9";
+import * as http from "wasi:http/types@0.2.9";
+import type { InputStream, StreamError } from "wasi:io/streams@0.2.9";
 
 import { Failure, type FailureOptions, invalid } from "../failure.js";
 import { payloadOf } from "../host.js";
@@ -48,7 +48,10 @@ function send({ method, url, headers, body }: Outgoing): http.FutureResponse {
   const fields = new http.Fields();
   for (const [name, value] of headers) {
     try {
-      fields.append(name, Uint8Array.from(value, (letter) => letter.charCodeAt(0)));
+      fields.append(
+        name,
+        Uint8Array.from(value, (letter) => letter.charCodeAt(0)),
+      );
     } catch {
       fields[Symbol.dispose]();
       throw invalid(`the header \`${name}\` is malformed, or is one that the host sets`);
@@ -78,11 +81,12 @@ function download(body: http.IncomingBody, signal: AbortSignal | undefined): Rea
   const resources = new DisposableStack();
   const stream = resources.use(resources.use(body).stream());
   const cancelled = new AbortController();
+  const ended = signal ? AbortSignal.any([signal, cancelled.signal]) : cancelled.signal;
   const pull = async (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
     try {
       let chunk: Uint8Array | undefined;
       do {
-        await ready(stream, signal ? AbortSignal.any([signal, cancelled.signal]) : cancelled.signal);
+        await ready(stream, ended);
         chunk = read(stream);
       } while (chunk?.length === 0);
       if (chunk) return controller.enqueue(chunk);

@@ -1,6 +1,7 @@
 // Loads the author's bundle, and answers the plugin's two exports from what it declares.
 
 import "./globals.js";
+import "./web.js";
 
 import type { Outcome } from "plane:node/types@0.1.0";
 
@@ -10,9 +11,10 @@ import { Failure, invalid, lower } from "../failure.js";
 import * as plane from "../index.js";
 import { Raw, encode } from "../json.js";
 import { Node, declared } from "../node.js";
-import { check, jsonSchema } from "../schema.js";
+import { type Schema, check, jsonSchema } from "../schema.js";
 import * as files from "./files.js";
 import { fail, leftovers, wake } from "./loop.js";
+import { rehearse } from "./rehearsal.js";
 
 /** What the builder's entry module fills in. */
 interface Loaded {
@@ -40,7 +42,7 @@ export async function load(bundle: Bundle): Promise<Plugin> {
     if (nodes.has(node.name)) throw invalid(`two nodes are named \`${node.name}\``, "rename one of them");
     nodes.set(node.name, node);
   }
-  if (nodes.size === 0) throw invalid("the main file exports no node; write `export const greet = node(…)` there");
+  if (nodes.size === 0) throw invalid("the main file exports no node", "write `export const greet = node(…)` there");
   return { ...loaded, nodes };
 }
 
@@ -78,7 +80,7 @@ function andThen<T>(value: unknown, proceed: (value: never) => T | Promise<T>): 
   return isPending(value) ? Promise.resolve(value as never).then(proceed) : proceed(value as never);
 }
 
-export function runNode({ options, body }: Node, json: string): Outcome | Promise<Outcome> {
+function runNode({ options, body }: Node, json: string): Outcome | Promise<Outcome> {
   return andThen(check(options.input, JSON.parse(json), "the input"), (input) =>
     andThen(body(input), (result: unknown) => {
       if (result instanceof Next) return andThen(leftovers(false), () => ({ tag: "next", val: result.step }) as const);
@@ -94,18 +96,27 @@ function failed(thrown: unknown): Outcome {
   return { tag: "failed", val: lower(Failure.from(thrown)) };
 }
 
-/** The interface `plane:node/nodes`. */
-export function exportsOf(plugin: () => Plugin | Promise<Plugin>): object {
+/** No node can have this name. The builder runs it once, as the last thing before the snapshot. */
+const REHEARSAL = "";
+
+/** The interface `plane:node/nodes`. `schemas` are known to check `{}` at once and without the host. */
+export function exportsOf(plugin: () => Plugin | Promise<Plugin>, schemas: Schema[] = []): object {
   return {
     async describe(): Promise<string> {
       try {
         return description(await plugin());
       } catch (thrown) {
-        return fail(thrown);
+        const { message, trace, hint } = Failure.from(thrown);
+        const advice =
+          "top-level code also runs with no grants or variables, to describe the plugin; do the work in a node";
+        return fail(
+          new Failure(`the plugin did not load: ${message}`, { kind: "invalid", trace, hint: hint ?? advice }),
+        );
       }
     },
 
     run(name: string, json: string): Outcome | Promise<Outcome> {
+      if (name === REHEARSAL) return runNode(new Node({}, () => rehearse(schemas)), json);
       try {
         const outcome = andThen(plugin(), ({ nodes }: Plugin) => {
           const node = nodes.get(name);

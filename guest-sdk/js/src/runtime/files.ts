@@ -1,8 +1,8 @@
 // Whole-file operations over `wasi:filesystem`, on which `node:fs` is built.
 
-import { getDirectories } from "wasi:filesystem/preopens@0.2.12";
-import { type Descriptor, type Entry, type Stat, filesystemErrorCode } from "wasi:filesystem/types@0.2.12";
-import type { StreamError } from "wasi:io/streams@0.2.12";
+import { getDirectories } from "wasi:filesystem/preopens@0.2.9";
+import { type Descriptor, type Entry, type Stat, filesystemErrorCode } from "wasi:filesystem/types@0.2.9";
+import type { StreamError } from "wasi:io/streams@0.2.9";
 
 import { Failure } from "../failure.js";
 import { payloadOf } from "../host.js";
@@ -75,7 +75,7 @@ export function list(path: string): Entry[] {
     using directory = root.openAt(FOLLOW, path, { directory: true }, { read: true });
     using listing = directory.readDirectory();
     const entries: Entry[] = [];
-    for (let entry; (entry = listing.readDirectoryEntry()); ) entries.push(entry);
+    for (let entry; (entry = listing.readDirectoryEntry());) entries.push(entry);
     return entries;
   });
 }

@@ -1,6 +1,6 @@
 // Replaces the engine's globals that wait with ones on the node's own loop, and adds `process`.
 
-import { getEnvironment } from "wasi:cli/environment@0.2.12";
+import { getEnvironment } from "wasi:cli/environment@0.2.9";
 
 import { fetch } from "./fetch.js";
 import { requireLive } from "./freezing.js";
@@ -76,6 +76,8 @@ Object.assign(globalThis, {
   fetch,
   process,
   global: globalThis,
+  // Zod would otherwise compile each schema anew in every node, which costs more than it saves.
+  __zod_globalConfig: { jitless: true },
   setTimeout: (callback: Callback, delay: unknown, ...given: unknown[]) => schedule(false, callback, delay, given),
   setInterval: (callback: Callback, delay: unknown, ...given: unknown[]) => schedule(true, callback, delay, given),
   setImmediate: (callback: Callback, ...given: unknown[]) => schedule(false, callback, 0, given),

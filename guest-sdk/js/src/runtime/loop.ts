@@ -7,13 +7,14 @@
 import { childEnded, messageArrived } from "plane:node/pollables@0.1.0";
 import { abort } from "plane:node/report@0.1.0";
 import * as wait from "plane:node/wait@0.1.0";
-import { subscribeInstant } from "wasi:clocks/monotonic-clock@0.2.12";
-import { type Pollable, poll } from "wasi:io/poll@0.2.12";
+import { subscribeInstant } from "wasi:clocks/monotonic-clock@0.2.9";
+import { type Pollable, poll } from "wasi:io/poll@0.2.9";
 
 import { Failure, lower } from "../failure.js";
 import { host } from "../host.js";
 import * as children from "./children.js";
 import { requireLive } from "./freezing.js";
+import * as strands from "./strands.js";
 import * as timers from "./timers.js";
 
 interface Settle<T> {
@@ -43,6 +44,7 @@ export function wake(): void {
 
 function turn(): void {
   isScheduled = false;
+  strands.leave();
   if (ending && !hasLeftovers(ending.awaitsChildren)) return ending.resolve();
   try {
     emptyTurns = advance() ? 0 : emptyTurns + 1;

@@ -1,6 +1,6 @@
 // The timers that are running, by when they are due on the node's recorded clock.
 
-import { now } from "wasi:clocks/monotonic-clock@0.2.12";
+import { now } from "wasi:clocks/monotonic-clock@0.2.9";
 
 import type { Failure } from "../failure.js";
 
