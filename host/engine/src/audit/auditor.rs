@@ -18,6 +18,8 @@ use serde::{Deserialize, Serialize};
 use super::{Walk, walk::Stop};
 
 const CHUNKS_AT_ONCE: usize = 256;
+/// A retry is one small event, and the fold copies a whole record for it.
+const INHERITED_CALL_BYTES: u64 = 512;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Flaw {
@@ -127,6 +129,10 @@ impl Auditor {
             found.closing_erasures = if matches!(event.kind, Kind::Erased(_)) { found.closing_erasures + 1 } else { 0 };
             match &event.kind {
                 Kind::Pinned(pin) => self.check_plugin(pin).await.map_err(Stop::reading(event.seq))?,
+                Kind::Spawned(_) => {
+                    let inherited = walk.state.nodes.last().map_or(0, |node| u64::from(node.inherited));
+                    self.charge(inherited * INHERITED_CALL_BYTES).map_err(Stop::reading(event.seq))?;
+                }
                 Kind::Called(CallKind::Link(child)) => found.children.push(*child),
                 Kind::Erased(events) => {
                     if let Some(&kept) = events.iter().find(|seq| !blank.remove(seq)) {
@@ -156,13 +162,17 @@ impl Auditor {
         Ok(())
     }
 
-    async fn check_value(&mut self, len: u64, tree: Tree) -> Result<(), StoreError> {
+    fn charge(&mut self, bytes: u64) -> Result<(), StoreError> {
         if self.records.are_foreign() {
-            let is_sound = len <= Self::LARGEST_FOREIGN_VALUE && tree.depth <= Self::DEEPEST_FOREIGN_TREE;
-            self.allowance = self.allowance.checked_sub(len).filter(|_| is_sound).ok_or_else(|| {
-                StoreError::Damaged("it expands past the limit of 1 GiB for a value, or 16 GiB for all".into())
-            })?;
+            let left = self.allowance.checked_sub(bytes).filter(|_| bytes <= Self::LARGEST_FOREIGN_VALUE);
+            let why = "it expands past the limit of 1 GiB for a value, or 16 GiB for all";
+            self.allowance = left.ok_or_else(|| StoreError::Damaged(why.into()))?;
         }
+        Ok(())
+    }
+
+    async fn check_value(&mut self, len: u64, tree: Tree) -> Result<(), StoreError> {
+        self.charge(if tree.depth <= Self::DEEPEST_FOREIGN_TREE { len } else { u64::MAX })?;
         let (lists, leaves) = self.records.tree(len, tree).await?;
         self.lists.extend(lists);
         let unseen: FxHashSet<Digest> = leaves.iter().copied().filter(|leaf| !self.leaves.contains_key(leaf)).collect();

@@ -24,9 +24,10 @@ impl Archive for Sqlite {
     }
 
     async fn seals(&self, from: u64) -> Result<Vec<(u64, Bytes)>, StoreError> {
+        let Ok(from) = i64::try_from(from) else { return Ok(Vec::new()) };
         self.read(move |db| {
             let mut select = db.prepare_cached("SELECT number, bytes FROM seals WHERE number >= ? ORDER BY number")?;
-            let (mut rows, mut seals, mut size) = (select.query([from.cast_signed()])?, Vec::new(), 0);
+            let (mut rows, mut seals, mut size) = (select.query([from])?, Vec::new(), 0);
             while size < SEAL_PAGE_BYTES
                 && let Some(row) = rows.next()?
             {
