@@ -4,7 +4,7 @@ use super::{
 use crate::support::{Response, TestHome, TestServer, guest};
 
 /// In every spelling of the customer's address.
-const DOMAIN: &str = "example.com";
+const DOMAIN: &str = "customer.example";
 
 #[test]
 fn erased_values_leave_the_store_and_the_chain_still_verifies() {
@@ -15,7 +15,7 @@ fn erased_values_leave_the_store_and_the_chain_still_verifies() {
     let (other, head) = (all_events(&home, &["last"]), text(&home.json(&["store", "head"])["head"]));
     assert_eq!(list(&home.json(&["ls", "--error", CUSTOMER])).len(), 1);
 
-    let erase = ["store", "erase", "--containing", "Zoe@example.com", "--reason", "request 17"];
+    let erase = ["store", "erase", "--containing", "Zoe@customer.example", "--reason", "request 17"];
     assert!(home.plane(&[&erase[..], &["--dry-run"]].concat()).ok().stdout.contains("would erase"));
     assert!(store_holds(&home, DOMAIN));
     assert_eq!(list(&home.json(&erase)["runs"]).len(), 2);

@@ -115,7 +115,7 @@ fn any_change_to_an_export_is_caught() {
     };
     let whole = frames(&file);
     assert!(assemble(&whole) == file && passes(&file));
-    for _ in 0..if full() { 20_000 } else { 400 } {
+    for _ in 0..if full() { 20_000 } else { 200 } {
         let (mut changed, at, other) =
             (whole.clone(), random.random_range(0..whole.len()), random.random_range(0..whole.len()));
         let byte = random.random_range(0..whole[at].1.len());

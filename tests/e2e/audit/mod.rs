@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::support::{Running, TestHome, TestServer, guest};
 
-const CUSTOMER: &str = "zoe@example.com";
+const CUSTOMER: &str = "zoe@customer.example";
 
 /// Text that is stored in several chunks, and holds `CUSTOMER` in one of them.
 fn notes() -> String {

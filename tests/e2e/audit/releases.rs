@@ -13,16 +13,30 @@ fn fixture(name: &str) -> PathBuf {
     repository().join("tests/fixtures").join(name)
 }
 
+/// The guest, without the paths of this machine that its panic messages hold.
+fn anonymous_guest(home: &TestHome) -> String {
+    let mut wasm = fs::read(guest("shop")).unwrap();
+    let marker = b"/registry/src/";
+    while let Some(at) = wasm.windows(marker.len()).position(|window| window == marker) {
+        let cargo_home = std::env::var("CARGO_HOME").unwrap_or_else(|_| std::env::var("HOME").unwrap() + "/.cargo");
+        let start = if wasm[..at].ends_with(cargo_home.as_bytes()) { at - cargo_home.len() } else { at };
+        let end = at + marker.len() + wasm[at + marker.len()..].iter().position(|&byte| byte == b'/').unwrap();
+        wasm[start..end].fill(b'_');
+    }
+    home.write("shop.wasm", wasm)
+}
+
 fn record() {
     let (home, server) = (TestHome::new(), TestServer::start(|_| Response::ok("paid")));
+    let shop = anonymous_guest(&home);
     home.write("data/notes.txt", notes());
-    let order = [guest("shop"), "order", "--customer", CUSTOMER, "--allow-read", "data"];
+    let order = [&*shop, "order", "--customer", CUSTOMER, "--allow-read", "data"];
     let (url, host) = (server.url("/pay"), server.host());
     let result = home.run(&[&order[..], &["--url", &url, "--allow-net", &host]].concat());
     let done = home.json(&["show", "last"])["id"].clone();
-    home.plane(&["run", guest("shop"), "find_discount", "--customer", "Ann"]).exits(1);
+    home.plane(&["run", &shop, "find_discount", "--customer", "Ann"]).exits(1);
     home.plane(&["store", "erase", "last", "--event", "3"]).ok();
-    home.run(&[guest("shop"), "pass", "--item", "1"]);
+    home.run(&[&shop, "pass", "--item", "1"]);
     home.plane(&["purge", "last"]).ok();
     let waiting = home.detach(&[&order[..], &["--confirm"]].concat());
     home.wait_for_status(&waiting, "waiting");

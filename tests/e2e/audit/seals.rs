@@ -111,6 +111,8 @@ fn a_log_that_is_rewritten_with_fresh_hashes_fails_without_the_key() {
     db.execute("INSERT INTO seals VALUES (0, ?)", [&forged.sign(&Key::from_seed(&[7; 32]))[..]]).unwrap();
     home.run(&[guest("hello")]);
     assert!(flaws(&home, &[]).contains("the signature of seal 0 is false"));
+    home.plane(&["export", "last", "-o", "run.plane"]).exits(1).says("--force");
+    home.plane(&["export", "last", "-o", "run.plane", "--force"]).ok();
 }
 
 #[test]

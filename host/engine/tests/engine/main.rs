@@ -6,4 +6,6 @@ mod recovery;
 mod retries;
 mod rig;
 mod simulation;
+mod trace;
+mod upgrades;
 mod waiting;

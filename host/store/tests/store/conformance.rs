@@ -7,7 +7,7 @@ use plane_graph::{
     event::Payload,
     fold::{RunStatus, Summary},
 };
-use plane_store::{Commit, Document, Frontier, Indexed, RunQuery, Sqlite, Store, StoreError, Wake};
+use plane_store::{Change, Commit, Document, Frontier, Indexed, RunQuery, Sqlite, Store, StoreError, Wake};
 
 use crate::fixtures::{Owner, listed, noise};
 
@@ -28,6 +28,8 @@ suite!(
     large_values_come_back,
     a_claim_fences_earlier_owners,
     a_run_is_created_once,
+    no_change_is_missed_after_a_purge,
+    a_seal_has_its_number_to_itself,
     a_failing_commit_spares_the_others,
     letters_wait_until_they_are_consumed,
     the_frontier_follows_the_last_commit,
@@ -247,4 +249,36 @@ async fn the_index_can_be_rebuilt(store: &dyn Store) {
     assert_eq!(store.indexed(busy.run).await.unwrap().unwrap().head, busy.head);
     assert_eq!(listed(store, RunQuery { labels: idle.summary.labels, ..RunQuery::default() }).await, [idle.run]);
     assert_eq!(store.frontier(Time(5)).await.unwrap().due, [idle.run]);
+}
+
+async fn no_change_is_missed_after_a_purge(store: &dyn Store) {
+    let (archive, mut running) = (store.archive().unwrap(), Owner::of("running"));
+    let mut done = Owner { summary: Summary { status: RunStatus::Done, ..Summary::default() }, ..Owner::of("done") };
+    for _ in 0..2 {
+        running.append(store, &[b"a"]).await;
+        done.append(store, &[b"b", b"c"]).await;
+    }
+    let change = |owner: &Owner, from, resting| Change { run: owner.run, from, head: owner.head, resting };
+    let first = archive.changes(0, 2).await.unwrap();
+    let rest = archive.changes(first.position, 10).await.unwrap();
+    assert_eq!((first.has_more, rest.has_more), (true, false));
+    assert_eq!(rest.runs, [change(&running, 1, false), change(&done, 2, true)]);
+
+    for name in ["later", "last"] {
+        let position = archive.changes(0, 100).await.unwrap().position;
+        store.purge(&[running.run, done.run]).await.unwrap();
+        running = Owner::of(name);
+        running.append(store, &[b"d"]).await;
+        assert_eq!(archive.changes(position, 10).await.unwrap().runs, [change(&running, 0, false)]);
+    }
+}
+
+async fn a_seal_has_its_number_to_itself(store: &dyn Store) {
+    let archive = store.archive().unwrap();
+    for number in 0..2 {
+        archive.add_seal(number, "first".into()).await.unwrap();
+    }
+    assert!(matches!(archive.add_seal(1, "second".into()).await, Err(StoreError::Fenced)));
+    assert_eq!(archive.seals(1).await.unwrap(), [(1, Bytes::from("first"))]);
+    assert_eq!(archive.last_seal().await.unwrap(), Some((1, "first".into())));
 }

@@ -4,6 +4,7 @@ use plane_graph::{
     NodeId,
     event::{Event, Kind},
     fold::RunState,
+    outline::{self, Detail, Shape},
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -43,6 +44,33 @@ fn every_prefix_folds() {
                 state.status().has_ended(),
                 state.root().is_some() && state.nodes.iter().all(|it| it.ended.is_some())
             );
+        }
+    }
+}
+
+#[test]
+fn a_saved_outline_says_what_the_fold_does() {
+    let mut random = ChaCha8Rng::seed_from_u64(0);
+    for events in (0..100).flat_map(logs) {
+        let mut state = RunState::default();
+        events[..random.random_range(0..=events.len())].iter().for_each(|event| state.apply(event).unwrap());
+        let part = |number| outline::part(&state, number).unwrap();
+        let shape = Shape::decode(&part(outline::SHAPE_PART)).unwrap();
+        assert_eq!(shape.count(), state.nodes.len());
+        for (id, node) in shape.ids().zip(&state.nodes) {
+            let found = (shape.name(id), shape.status(id), shape.parent(id), shape.causes(id));
+            assert_eq!(found, (&*node.name, node.status, node.parent, &*node.causes));
+            assert!(shape.children(node.parent).contains(&id));
+            let (page, index) = outline::page_of(id);
+            assert_eq!(outline::read_page(&part(page)).unwrap()[index], Detail::of(&state, id));
+        }
+        for _ in 0..50 {
+            let mut damaged = part(outline::SHAPE_PART).to_vec();
+            let at = random.random_range(0..damaged.len());
+            damaged[at] = random.random();
+            let Some(shape) = Shape::decode(&damaged) else { continue };
+            let listed = shape.ids().flat_map(|id| [shape.causes(id), shape.children(Some(id))]).flatten();
+            assert!(listed.into_iter().all(|&node| shape.sort(node) < shape.sorts().len()));
         }
     }
 }
