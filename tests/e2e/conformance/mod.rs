@@ -45,6 +45,8 @@ macro_rules! suite {
 }
 
 suite!(rust, guest("conformance"), "rust/src/values.rs");
+suite!(python, crate::support::python::snapshot("tests/conformance/python"), "python/values.py");
+suite!(typescript, crate::js::conformance(), "ts/src/values.ts");
 
 /// One language's plugin, in a home of its own.
 struct Subject {

@@ -5,6 +5,7 @@
 mod home;
 mod http;
 mod process;
+pub mod python;
 
 use std::{
     collections::HashMap,

@@ -61,14 +61,14 @@ impl Language for Python {
                 fs::write(out.join(PLUGIN), source.attach_to(interpreter)).map_err(io_failure("write", out))
             }),
             Purpose::Release => cache.made(&project.slot("python-snapshot"), &inputs, "", |out| {
-                builder.componentize(out, &source, &format!("Making a snapshot of `{}`", project.name))
+                builder.componentize(out, &source, &format!("Making a snapshot of `{}`", project.directory.display()))
             }),
         }?;
         if let Ok(reason) = fs::read_to_string(directory.join(LIVE)) {
             let reason = reason.escape_debug();
             tool::say(&format!(
                 "note: {reason} as it is imported. So that this is not frozen, each node imports the modules anew. \
-                 Move it into a function, and nodes will start faster."
+                 Move that line, or the import that leads to it, into a function, and nodes will start faster."
             ));
         }
         Ok(directory.join(PLUGIN))
