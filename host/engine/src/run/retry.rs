@@ -56,10 +56,11 @@ fn live_from(state: &RunState, node: NodeId) -> Seq {
     };
     let Some(index) = record.iter().rposition(cannot_be_redone) else { return 0 };
     let last = &record[index];
+    let was_refused = |call| state.heard.get(&call).is_some_and(|&(_, received)| !received);
     match last.verdict {
         Some(Verdict::NotApplied) => last.call,
         // A notification that was handed back after its sender had been cancelled.
-        None if state.heard.get(&last.call).is_some_and(|&(_, received)| !received) => last.call,
+        None if last.kind == EntryKind::Called(CallKind::Notify) && was_refused(last.call) => last.call,
         // The rest of a response cannot be fetched again without its request.
         Some(Verdict::Applied) if last.is_write() => {
             let following = record[index + 1..].iter().take_while(|it| it.kind != EntryKind::Called(CallKind::Effect));

@@ -81,6 +81,14 @@ impl Disk {
         logs.filter_map(|(&id, run)| Some((id, run.index.clone()?.0))).collect()
     }
 
+    pub fn print_logs(&self) {
+        for (id, run) in &self.0.lock().runs {
+            for event in run.batches.iter().flat_map(|batch| plane_graph::chain::open(batch).unwrap()) {
+                println!("{id} {:>3} {} {:?} {:?}", event.seq, event.time, event.node, event.kind);
+            }
+        }
+    }
+
     pub fn runs_with_pending(&self) -> Vec<RunId> {
         self.summaries().into_iter().filter(|(_, summary)| summary.pending > 0).map(|(id, _)| id).collect()
     }

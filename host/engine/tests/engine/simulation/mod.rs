@@ -62,6 +62,9 @@ impl Case {
                     () = attend_to_pending(&machine, &host) => unreachable!("it never ends"),
                 }
             });
+            if let Some(Err(_)) = verdict {
+                machine.disk.print_logs();
+            }
             if let Some(verdict) = verdict {
                 return verdict.map(|()| machine);
             }
