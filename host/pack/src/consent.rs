@@ -4,6 +4,7 @@
 //! input that the person typed, to which the host adds no defaults.
 
 use std::{
+    io,
     path::{Path, PathBuf},
     time::{SystemTime, UNIX_EPOCH},
 };
@@ -135,6 +136,18 @@ fn access(kind: Kind) -> Access {
     if kind == Kind::Write { Access::Write } else { Access::Read }
 }
 
+/// What is to be written need not exist yet, if its directory does.
+fn real_host(grant: &FileGrant) -> io::Result<PathBuf> {
+    match (grant.host.canonicalize(), grant.host.parent().zip(grant.host.file_name())) {
+        (Err(error), Some((directory, name)))
+            if error.kind() == io::ErrorKind::NotFound && grant.access == Access::Write =>
+        {
+            Ok(directory.canonicalize()?.join(name))
+        }
+        (real, _) => real,
+    }
+}
+
 fn tie(grants: &mut Grants, request: &Request, argument: &str, ask: bool, directory: &Path) -> Result<(), Failure> {
     if request.kind == Kind::Net {
         let url = if argument.contains("://") { argument.into() } else { format!("https://{argument}") };
@@ -149,8 +162,9 @@ fn tie(grants: &mut Grants, request: &Request, argument: &str, ask: bool, direct
         return Err(Failure::invalid("a path with `::` cannot be granted").hint("rename it, or name its directory"));
     }
     let mut grant = FileGrant::parse(argument, access(request.kind), ask, directory)?;
-    grant.host = grant.host.canonicalize().map_err(|error| {
-        Failure::invalid(format!("cannot grant `{argument}`: {error}")).hint("name a file or a directory that exists")
+    grant.host = real_host(&grant).map_err(|error| {
+        Failure::invalid(format!("cannot grant `{argument}`: {error}"))
+            .hint("name a path that exists or, to write, one in a directory that does")
     })?;
     grants.files.push(grant);
     Ok(())
@@ -190,9 +204,9 @@ fn file_grant(request: &Request, ask: bool, occasion: &Occasion) -> Result<FileG
         (occasion.directory.into(), path, request.what.clone())
     };
     let mut grant = FileGrant::parse(&spec, access(request.kind), ask, occasion.directory)?;
-    let real = |path: &Path| path.canonicalize().map_err(|error| Failure::invalid(error.to_string()));
-    grant.host = real(&grant.host)?;
-    if grant.host != real(&start)?.join(rest) {
+    let unusable = |error: io::Error| Failure::invalid(error.to_string());
+    grant.host = real_host(&grant).map_err(unusable)?;
+    if grant.host != start.canonicalize().map_err(unusable)?.join(rest) {
         return Err(Failure::invalid(format!("it is a link to `{}`; grant that with a flag", grant.host.display())));
     }
     Ok(grant)

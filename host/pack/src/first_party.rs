@@ -2,16 +2,25 @@
 
 use plane_graph::Failure;
 
-use crate::{Cache, Language, Project, Purpose, carried, pack::Pack, project::SDK_DIRECTORY, rust::Rust, tool};
+use crate::{
+    Cache, Language, Project, Purpose,
+    carried::{self, Files},
+    pack::Pack,
+    project::SDK_DIRECTORY,
+    rust::Rust,
+    tool,
+};
 
 pub const NAMES: [&str; 2] = ["linkcheck", "tables"];
 
 /// Builds one of [`NAMES`].
 pub async fn build(name: &str, cache: &Cache) -> Result<Pack, Failure> {
-    let directory = cache.directory().join("first-party").join(name);
-    let source = carried::under(&format!("plugins/{name}")).replacing("../../guest-sdk/rust", SDK_DIRECTORY);
+    let place = cache.directory().join("first-party");
+    let source =
+        carried::under(&format!("plugins/{name}")).replacing("../../guest-sdk/rust", &format!("../{SDK_DIRECTORY}"));
     // A workspace of its own, whatever lies around the home.
-    source.replacing("[lib]", "[workspace]\n\n[lib]").with(SDK_DIRECTORY, Rust.sdk()?).write_into(&directory)?;
+    let source = source.replacing("[lib]", "[workspace]\n\n[lib]");
+    Files::default().with(name, source).with(SDK_DIRECTORY, Rust.sdk()?).write_into(&place)?;
     tool::say(&format!("building {name}, which comes with plane"));
-    Pack::assemble(&Project::open(&directory)?, Purpose::Release, cache).await
+    Pack::assemble(&Project::open(&place.join(name))?, Purpose::Release, cache).await
 }

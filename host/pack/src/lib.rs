@@ -72,6 +72,9 @@ pub fn build(directory: &Path, purpose: Purpose, cache: &Cache) -> Result<PathBu
 
 /// Replaces `path` in one step, and returns once that is on disk.
 pub fn save(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    if path.symlink_metadata().is_ok_and(|old| !old.is_file()) {
+        return Err(io_failure("replace", path)(io::Error::other("it is not a plain file")));
+    }
     let directory = path.parent().unwrap_or(path);
     let saved = fs::create_dir_all(directory).and_then(|()| {
         let usual = fs::Permissions::from_mode(0o666);

@@ -212,7 +212,13 @@ impl Pack {
         let mut files = Source::of(wasm)?;
         files.insert(TERMS_FILE, serde_json::to_vec(&terms).map_err(|error| Failure::error(error.to_string()))?);
         files.0.extend(self.data.iter().map(|(path, bytes)| (format!("{DATA_DIRECTORY}{path}"), Blob(bytes.clone()))));
-        Ok(files.attach_to(source::interpreter(wasm).unwrap_or(wasm).to_vec()).into())
+        let code = source::interpreter(wasm).unwrap_or(wasm);
+        let whole = files.attach_to(code.to_vec());
+        // A last section that claims more bytes than it has could swallow the terms.
+        if source::interpreter(&whole).map(<[u8]>::len) != Some(code.len()) {
+            return Err(Failure::invalid(format!("the plugin `{key}` is not well-formed WebAssembly")));
+        }
+        Ok(whole.into())
     }
 }
 

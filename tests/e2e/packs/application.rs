@@ -8,7 +8,10 @@ use std::{
 use serde_json::json;
 
 use super::{input, install, installed, pack};
-use crate::support::{Output, Running, TestHome, repository};
+use crate::{
+    projects::{building, pin_crates},
+    support::{Output, Running, TestHome},
+};
 
 /// A command in `bin/`. Dropping it stops its runtime.
 struct App<'a>(&'a TestHome, &'a str);
@@ -18,6 +21,20 @@ impl App<'_> {
         let mut command = Command::new(self.0.work.join("bin").join(self.1));
         Running::start(command.args(args).current_dir(&self.0.work).env_remove("PLANE_HOME").stdin(Stdio::null()))
             .finish()
+    }
+
+    /// What bash offers for the last of `words`.
+    fn complete(&self, words: &str) -> String {
+        let script = self.0.write("completions.bash", self.run(&["completions", "bash"]).ok().stdout);
+        let press_tab = r#"source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); known=$(complete -p "$1"); known=${known#*-F }
+            ${known%% *} "$1" "${@: -1}" "${@: -2:1}"; echo $COMPREPLY"#;
+        let mut bash = Command::new("bash");
+        Running::start(bash.args(["-c", press_tab, &script, self.1]).args(words.split(' ')))
+            .finish()
+            .ok()
+            .stdout
+            .trim()
+            .into()
     }
 }
 
@@ -32,9 +49,8 @@ impl Drop for App<'_> {
 fn a_new_user_goes_from_init_to_a_command() {
     let (author, user) = (TestHome::new(), TestHome::named("a home"));
     author.plane(&["init", "myapp", "--lang", "rust"]).ok();
-    // Cargo then finds the SDK's dependencies built.
-    let mut packing = author.command(&["pack", "myapp", "-o", "myapp.pack"]);
-    Running::start(packing.env("CARGO_TARGET_DIR", repository().join("target"))).finish().ok();
+    pin_crates(&author.work.join("myapp"));
+    building(&author, &["pack", "myapp", "-o", "myapp.pack"]).ok();
     let file = author.work.join("myapp.pack");
     user.plane(&["install", file.to_str().unwrap(), "--yes", "--command", "--bin-dir", "bin"])
         .ok()
@@ -52,10 +68,8 @@ fn a_new_user_goes_from_init_to_a_command() {
     assert_eq!(app.run(&["ls", "--json"]).ok().json().as_array().unwrap().len(), 2);
     assert_eq!(user.json(&["ls"]), json!([]));
 
-    let script = user.write("completions.bash", app.run(&["completions", "bash"]).ok().stdout);
-    let complete =
-        "source \"$0\"; COMP_WORDS=(myapp run greet --na); COMP_CWORD=3; _myapp myapp --na greet; echo $COMPREPLY";
-    assert_eq!(Running::start(Command::new("bash").args(["-c", complete, &script])).finish().ok().stdout, "--name\n");
+    assert_eq!(app.complete("run greet --na"), "--name");
+    assert_eq!(app.run(&["--version"]).ok().stdout, "myapp 0.1.0\n");
 
     user.plane(&["uninstall", "myapp"]).ok().says("its command's runs are kept");
     assert!(!user.work.join("bin/myapp").exists());
@@ -68,14 +82,15 @@ fn a_new_user_goes_from_init_to_a_command() {
 fn an_application_has_its_own_configuration_and_the_installing_homes_consent() {
     let home = TestHome::new();
     home.write("data/a", "a");
-    install(&home, "tool", &super::asks(&["read=data"]), &["--command", "--bin-dir", "bin"]);
-    home.configure("[plugins.tool.config]\nmotto = \"plane's\"\n");
-    fs::write(home.path.join("apps/tool/config.toml"), "[config]\nmotto = \"the app's\"\n").unwrap();
-    let (app, deeds) = (App(&home, "tool"), input(json!(["setting", { "read": "data/a" }])));
+    install(&home, "my-tool", &super::asks(&["read=data"]), &["--command", "--bin-dir", "bin"]);
+    home.configure("[plugins.my-tool.config]\nmotto = \"plane's\"\n");
+    fs::write(home.path.join("apps/my-tool/config.toml"), "[config]\nmotto = \"the app's\"\n").unwrap();
+    let (app, deeds) = (App(&home, "my-tool"), input(json!(["setting", { "read": "data/a" }])));
     assert_eq!(app.run(&["run", "--input", &deeds]).ok().json(), json!(["the app's", "a"]));
-    home.plane(&["grants", "tool", "--revoke"]).ok();
+    home.plane(&["grants", "my-tool", "--revoke"]).ok();
     assert_eq!(app.run(&["run", "--input", &deeds]).ok().json(), json!(["the app's", "refused"]));
     assert!(app.run(&["grants"]).ok().stdout.contains("[denied]"));
+    assert_eq!([app.complete("run ha"), app.complete("run attempt --sou")], ["hand_over", "--source"]);
     app.run(&["schedule", "add", "nightly", "0 2 * * *", "attempt"]).ok();
 }
 

@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Response, Running, TestHome, TestServer, repository};
+use crate::{
+    projects::building,
+    support::{Response, TestHome, TestServer},
+};
 
 fn with(pack: &str) -> TestHome {
     let home = TestHome::new();
-    // Cargo then finds the SDK's dependencies built.
-    let mut installing = home.command(&["install", pack, "--yes"]);
-    Running::start(installing.env("CARGO_TARGET_DIR", repository().join("target"))).finish().ok();
+    building(&home, &["install", pack, "--yes"]).ok();
     home
 }
 

@@ -84,6 +84,41 @@ fn only_the_users_own_argument_grants() {
 }
 
 #[test]
+fn what_is_to_be_written_need_not_exist() {
+    let home = TestHome::new();
+    install(&home, "tool", &asks(&["write=--source", "write=log.txt"]), &[]);
+    let deeds = json!([{ "write": "report.txt" }, { "write": "log.txt" }, { "write": "beside.txt" }]);
+    assert_eq!(attempt(&home, "tool", deeds, &["--source", "report.txt"]), json!(["ok", "ok", "refused"]));
+    assert_eq!(fs::read_to_string(home.work.join("report.txt")).unwrap(), "written");
+}
+
+#[test]
+fn a_standing_ask_holds_for_a_pack() {
+    let (home, server) = (TestHome::new(), TestServer::start(|_| Response::ok("served")));
+    install(&home, "tool", &asks(&[&format!("net={}", server.host())]), &[]);
+    home.configure(&format!("[grants]\nask-net = [{:?}]\n", server.url("/pay")));
+    let deeds = input(json!([{ "get": server.url("/") }, { "post": server.url("/pay") }]));
+    home.plane(&["run", "tool", "--no-wait", "--input", &deeds]).exits(3);
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
+fn a_packs_plugins_call_each_other_and_share_its_data_and_configuration() {
+    let home = TestHome::new();
+    home.write("mix/notes/a.txt", "bundled");
+    let (rust, command) = (guest("pack-guest"), std::path::Path::new(guest("commands")).with_file_name("echo.wasm"));
+    let plugins = format!("[plugins]\nmix = {rust:?}\nother = {rust:?}\necho = {command:?}\n");
+    home.write("mix/plane.toml", format!("entry = [\"attempt\", \"other/inner\"]\ndata = \"notes\"\n{plugins}"));
+    home.plane(&["install", "./mix", "--yes"]).ok();
+    home.configure("[plugins.mix.config]\nmotto = \"shared\"\n");
+    let deeds = json!([{ "read": "/pack/notes/a.txt" }, "setting", call("mix/inner", json!([]))]);
+    assert_eq!(home.run(&["mix", "inner", "--input", &input(deeds)]), json!(["bundled", "shared", []]));
+    let deeds = json!([call("other/attempt", json!(["setting"])), call("echo/main", json!([]))]);
+    assert_eq!(attempt(&home, "mix", deeds, &[]), json!([["shared"], { "deeds": [] }]));
+    home.plane(&["replay", "last"]).ok();
+}
+
+#[test]
 fn a_requested_path_is_not_granted_through_a_link() {
     let home = TestHome::new();
     home.write("private/a", "secret");

@@ -34,11 +34,11 @@ fn finish(command: &mut Command) -> Output {
 }
 
 /// `plane ARGS`, where that may build.
-fn building(home: &TestHome, args: &[&str]) -> Output {
+pub fn building(home: &TestHome, args: &[&str]) -> Output {
     finish(with_tools(&mut home.command(args), home))
 }
 
 /// Has a new Rust project take the versions of its crates from the repository.
-fn pin_crates(project: &Path) {
+pub fn pin_crates(project: &Path) {
     fs::copy(repository().join("Cargo.lock"), project.join("Cargo.lock")).unwrap();
 }

@@ -17,10 +17,8 @@ pub struct Completions {
 
 impl Completions {
     pub async fn run(self, context: &Context) -> Result {
-        let mut root = crate::packs::completions::with_nodes(crate::whole_definition(), context).await?;
-        let (name, mut script) = (root.get_name().to_owned(), Vec::new());
-        clap_complete::generate(self.shell, &mut root, name, &mut script);
-        Ok(std::io::stdout().write_all(&script)?)
+        let script = crate::packs::completions::script(self.shell, context).await?;
+        Ok(std::io::stdout().write_all(script.as_bytes())?)
     }
 }
 

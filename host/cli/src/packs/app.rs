@@ -82,6 +82,7 @@ pub fn command_line() -> Vec<OsString> {
             line.insert(at + 4, app.name.clone().into());
             return line;
         }
+        (Some("--version" | "-V"), None) => (1, &["list", "--title"]),
         (Some("run"), _) => (1, &["run", &app.name]),
         (Some("inspect"), _) => (1, &["inspect", &app.name]),
         (Some("config"), _) => (1, &["config", &app.name]),
@@ -122,11 +123,19 @@ pub struct List {
     /// Make it the application's whole help
     #[arg(long, hide = true)]
     commands: bool,
+    /// Print only its name and version
+    #[arg(long, hide = true)]
+    title: bool,
 }
 
 impl List {
     pub async fn run(self, context: &Context) -> Result {
         let name = current().map_or("", |app| &app.name);
+        if self.title {
+            let about = context.shelf().get(name)?.label.about;
+            return context
+                .print(&serde_json::json!({ "name": about.name, "version": about.version }), || [about.title()]);
+        }
         let target = Target::load(context, Path::new(name)).await?;
         let mut lines = inspect::entries(name, &target);
         match target.pack.as_ref().filter(|_| self.commands) {

@@ -1,10 +1,11 @@
-//! What an application adds to plane's completions.
+//! Completions for plane, and for an application with its nodes.
 //!
 //! Invariant: a shell runs them, so of a pack's text only plain names get in.
 
 use std::path::Path;
 
 use clap::{Arg, ArgAction, Command};
+use clap_complete::Shell;
 use plane_graph::description::NodeType;
 
 use super::app;
@@ -14,8 +15,17 @@ use crate::{
     target::Target,
 };
 
+pub async fn script(shell: Shell, context: &Context) -> Result<String> {
+    let mut root = with_nodes(crate::whole_definition(), context).await?;
+    // The script for bash loses its way in a command whose name has a `-`.
+    let name = root.get_name().to_owned();
+    let (stand_in, mut script) = (if shell == Shell::Bash { name.replace('-', "_") } else { name.clone() }, Vec::new());
+    clap_complete::generate(shell, &mut root, &stand_in, &mut script);
+    Ok(String::from_utf8_lossy(&script).replace(&format!("default {stand_in}\n"), &format!("default {name}\n")))
+}
+
 /// For an application, gives `run` its nodes as subcommands, each with its parameters.
-pub async fn with_nodes(root: Command, context: &Context) -> Result<Command> {
+async fn with_nodes(root: Command, context: &Context) -> Result<Command> {
     let Some(app) = app::current() else { return Ok(root) };
     let target = Target::load(context, Path::new(&app.name)).await?;
     Ok(root.mut_subcommand("run", |run| {

@@ -32,6 +32,9 @@ pub fn print(context: &Context, path: &str, target: &Target, pack: &Packed) -> R
     lines.push(String::new());
     let offered = Vec::from_iter(label.about.grants.iter().flatten().map(|it| Consent::offered(it, "")));
     lines.extend(requests(if *is_installed { consents } else { &offered }, &[]));
+    if label.about.grants.is_none() {
+        lines.push("It lists no grants, so it takes any that a flag or a calling pack gives it.".into());
+    }
     lines.push(String::new());
     if !target.others.is_empty() {
         lines.push(format!("Plugins: {}", Vec::from_iter(target.plugins().map(|it| &*it.pin.name)).join(", ")));

@@ -165,7 +165,7 @@ impl Target {
         grants.extend(std::mem::take(&mut start.permissions.grants));
         (start.permissions.grants, start.by_consent) = (grants, label.digest.is_some());
         if let Some(digest) = &label.digest {
-            start.labels.extend(BTreeMap::from([("pack".into(), format!("{}@{digest}", label.about.name))]));
+            start.labels.extend(BTreeMap::from([("pack".into(), format!("{}@{digest:.19}", label.about.name))]));
         }
         Ok(())
     }

@@ -65,6 +65,17 @@ fn names_and_nesting_are_checked_on_reading() {
     assert!(nested.unwrap_err().message.contains("dependencies 8 deep"));
 }
 
+#[test]
+fn a_plugin_cannot_swallow_its_terms() {
+    let mut pack = small("tool");
+    pack.about.grants = Some(Vec::new());
+    let header = pack.plugins["tool"].clone();
+    let terms = pack.members().unwrap()[0].1.len() - header.len();
+    let open_section = [0, u8::try_from(terms + 1).unwrap(), 0];
+    pack.plugins.insert("tool".into(), [&header[..], &open_section].concat().into());
+    assert!(pack.members().unwrap_err().message.contains("not well-formed"));
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
 
