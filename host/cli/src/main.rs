@@ -74,6 +74,7 @@ commands! {
     Retry(commands::retry::Args),
     Resume(commands::resume::Args),
     Replay(commands::replay::Args),
+    Upgrade(commands::upgrade::Args),
     Verify(views::verify::Args),
     Export(commands::export::Args),
     Clear(commands::tidy::Clear),

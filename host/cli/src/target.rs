@@ -74,6 +74,15 @@ impl Target {
     }
 }
 
+/// The plugins of each build that `--with` names.
+pub async fn builds(context: &Context, paths: &[PathBuf]) -> Result<Vec<Pin>> {
+    let mut pins = Vec::new();
+    for path in paths {
+        pins.extend(Target::load(context, path).await?.pins());
+    }
+    Ok(pins)
+}
+
 /// Gives the runtime a `.wasm`, and tells a person at a terminal why if that takes long.
 async fn add(context: &Context, wasm: &Path) -> Result<Plugin, Failure> {
     let mut adding = std::pin::pin!(context.client.add_plugin(wasm));

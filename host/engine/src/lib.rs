@@ -33,7 +33,7 @@ pub use clock::{Clock, SystemClock};
 pub use feed::{Follower, Outcome, Until, Update};
 pub use history::History;
 pub use log::Log;
-pub use operate::{Cancelled, Delivery, PendingId, Resolution, Resume, Retry};
+pub use operate::{Cancelled, Delivery, Moved, PendingId, Resolution, Resume, Retry, Upgraded};
 pub use outline::Outline;
 use parking_lot::Mutex;
 use plane_graph::{

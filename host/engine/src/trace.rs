@@ -53,7 +53,7 @@ impl TraceContext {
     pub fn node_span(run: RunId, state: &RunState, id: NodeId) -> SpanId {
         let node = state.node(id);
         match node.origin {
-            Origin::Retry { .. } => derive(&(run, node.step, id)),
+            Origin::Retry { .. } | Origin::Upgrade(_) => derive(&(run, node.step, id)),
             _ => Self::event_span(run, node.step),
         }
     }

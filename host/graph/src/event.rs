@@ -83,7 +83,7 @@ pub enum Kind {
     },
     /// Adds a plugin. From here on, its name means this build.
     Pinned(Box<Pin>),
-    /// The event's node is new. Value: a `StepBody`, except for a retry, which shares the original's.
+    /// The event's node is new. Value: a `StepBody`, except for a retry or an upgrade, which shares one.
     Spawned(Box<Birth>),
     /// The node got its first sandbox.
     Began,
@@ -212,6 +212,8 @@ pub enum Origin {
         /// Counts the attempts that the node's own policy has made. Any other retry starts at 1.
         attempt: u32,
     },
+    /// Ends this node, and goes on from where it stood with another build.
+    Upgrade(NodeId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -30,3 +30,13 @@ pub fn shell_word(text: &str) -> String {
     let plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:/".contains(&byte));
     if plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
+
+/// At most `most` characters of each text, from a little before where they first differ.
+pub fn where_they_part(texts: [&str; 2], most: usize) -> [String; 2] {
+    let shared = texts[0].chars().zip(texts[1].chars()).take_while(|(a, b)| a == b).count();
+    let skipped = if shared > most / 2 { shared - most / 4 } else { 0 };
+    texts.map(|text| {
+        let rest = text.char_indices().nth(skipped).map_or("", |(start, _)| &text[start..]);
+        format!("{}{}", if skipped > 0 { "…" } else { "" }, shorten(rest, most))
+    })
+}

@@ -11,7 +11,7 @@ use crate::{
     attach::{self, AttachFlags},
     context::{Context, Result},
     grants::GrantFlags,
-    target::Target,
+    target::builds,
 };
 
 /// Carry on with a run that failed or was cancelled. No write that succeeded is repeated
@@ -38,10 +38,7 @@ impl Args {
     pub async fn run(self, context: &Context) -> Result {
         let (permissions, timeout) = (self.grants.resolve()?, timeout(self.timeout.as_deref())?);
         let run = context.call(&FindRun(self.run)).await?;
-        let mut with = Vec::new();
-        for build in &self.with {
-            with.extend(Target::load(context, build).await?.pins());
-        }
+        let with = builds(context, &self.with).await?;
         let (more, supplies) = resupply(context, run, permissions).await?;
         let retry = plane_engine::Retry { from: self.from, with, more, timeout };
         let from = context.call(&Retry { run, retry, supplies }).await?;

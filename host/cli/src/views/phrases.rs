@@ -59,6 +59,7 @@ pub fn headline(node: &Brief) -> String {
     line.extend(match node.origin {
         Origin::Retry { of, .. } => Some(format!(", a retry of #{of}")),
         Origin::Next(before) => Some(format!(", in place of #{before}")),
+        Origin::Upgrade(before) => Some(format!(", an upgrade of #{before}")),
         Origin::Root | Origin::Child(_) => None,
     });
     line

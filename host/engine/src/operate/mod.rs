@@ -6,6 +6,7 @@
 mod decide;
 mod retry;
 mod send;
+mod upgrade;
 
 pub use decide::{PendingId, Resolution};
 use plane_graph::{
@@ -18,6 +19,8 @@ use plane_store::RunQuery;
 pub use retry::Retry;
 pub use send::Delivery;
 use serde::{Deserialize, Serialize};
+pub use upgrade::{Moved, Upgraded};
+pub(crate) use upgrade::{named_builds, new_builds};
 
 use crate::{Engine, run::Guard};
 

@@ -8,11 +8,11 @@ use plane_graph::{
     effect::Verdict,
     event::{CallKind, Pin},
     fold::{Entry, EntryKind, RunState, RunStatus},
-    text::{shorten, suggest},
+    text::shorten,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Resume, person};
+use super::{Resume, new_builds, person};
 use crate::{
     Engine,
     run::{RetryPlan, Run},
@@ -95,24 +95,6 @@ fn retryable_root(state: &RunState, id: RunId) -> Result<NodeId, Failure> {
         (_, RunStatus::Done) => Err(Failure::error(format!("run {id} succeeded, so there is nothing to retry"))),
         _ => Err(super::still_live(id)),
     }
-}
-
-/// The builds that differ from the run's, under the names that the run knows them by.
-fn new_builds(state: &RunState, with: &[Pin]) -> Result<Vec<Pin>, Failure> {
-    let only_name =
-        state.plugins.first().map(|pin| &pin.name).filter(|&name| state.plugins.iter().all(|pin| pin.name == *name));
-    let mut builds = Vec::new();
-    for pin in with {
-        let name = only_name.unwrap_or(&pin.name);
-        let index = state.plugin_named(name).ok_or_else(|| {
-            Failure::invalid(format!("the run uses no plugin `{name}`"))
-                .hint(suggest(name, state.plugins.iter().map(|pin| pin.name.as_str())))
-        })?;
-        if state.plugins[usize::from(index)].digest != pin.digest {
-            builds.push(Pin { name: name.clone(), digest: pin.digest });
-        }
-    }
-    Ok(builds)
 }
 
 /// Explains that a retry would only replay the failure of `node`, and what could be done instead.

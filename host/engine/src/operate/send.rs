@@ -43,7 +43,11 @@ impl Engine {
                     (Kind::Answered { answer: Answer::Received(Some(taken)), .. }, _) if *taken == message => {
                         receiver = event.node;
                     }
-                    (Kind::Spawned(birth), Some(node)) if birth.origin == Origin::Next(node) => receiver = event.node,
+                    (Kind::Spawned(birth), Some(node))
+                        if [Origin::Next(node), Origin::Upgrade(node)].contains(&birth.origin) =>
+                    {
+                        receiver = event.node;
+                    }
                     (Kind::Called(CallKind::Respond(to)), Some(node)) if *to == message => {
                         if let Request::Respond { body, .. } = follower.log().value_of(&event).await? {
                             return Ok(Delivery { node, reply: Some(body) });

@@ -27,7 +27,7 @@ impl Run {
                 let narrowing = inner.state.node(id);
                 let starter = match narrowing.origin {
                     Origin::Child(starter) | Origin::Next(starter) => Some(starter),
-                    Origin::Root | Origin::Retry { .. } => None,
+                    Origin::Root | Origin::Retry { .. } | Origin::Upgrade(_) => None,
                 };
                 let name = |node| &inner.state.plugin(node).name;
                 let leaves_pack = starter.is_some_and(|starter| !pack::same_pack(name(starter), name(id)));

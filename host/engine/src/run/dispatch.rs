@@ -54,6 +54,11 @@ impl Schedule {
         self.tasks.contains_key(&node)
     }
 
+    /// Whether the node has a task that is not parked in a wait.
+    pub fn is_at_work(&self, node: NodeId) -> bool {
+        self.tasks.get(&node).is_some_and(|task| !task.parked)
+    }
+
     pub fn set_parked(&mut self, node: NodeId, parked: bool) -> Option<&Signal> {
         let task = self.tasks.get_mut(&node)?;
         self.parked = self.parked + usize::from(parked) - usize::from(std::mem::replace(&mut task.parked, parked));

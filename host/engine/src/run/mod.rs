@@ -12,6 +12,7 @@ mod letters;
 mod load;
 mod node;
 mod retry;
+mod upgrade;
 
 use std::{
     collections::BTreeSet,

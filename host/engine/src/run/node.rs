@@ -151,7 +151,7 @@ impl Run {
                 Err(limit) => Conclusion::Imposed(Err(limit)),
             },
             (None, Exit::Next(step)) => match Box::pin(self.check_step(id, &step, Origin::Next(id))).await? {
-                Ok(birth) => Conclusion::Continued(birth, step.body),
+                Ok(birth) => Conclusion::Continued(self.on_latest_build(birth, &step.body.input).await?, step.body),
                 Err(failure) => Conclusion::Returned(Err(failure)),
             },
         })

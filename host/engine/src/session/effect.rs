@@ -366,7 +366,7 @@ impl Caller {
 
     async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let cancelled = async {
-            while self.mode == Mode::Replay || !self.run.lock().must_land_cancel(self.node) {
+            while self.mode != Mode::Live || !self.run.lock().must_land_cancel(self.node) {
                 self.signal.changed.notified().await;
             }
         };

@@ -45,6 +45,8 @@ pub(crate) enum Mode {
     Live,
     /// Nothing is done past the end of the record.
     Replay,
+    /// As `Replay`, on another build. The record holds only what a node inherits.
+    Trial,
 }
 
 /// Why a sandbox must end.
@@ -87,6 +89,8 @@ struct Caller {
     cost: Duration,
     computing_since: Instant,
     stop: Option<Stop>,
+    /// The standard output of a trial, which has no record to put it in.
+    printed: Vec<u8>,
 }
 
 impl Session {
@@ -109,9 +113,19 @@ impl Session {
         if matches!(stop, Some(Stop::Evicted))
             && let Some(effects) = caller.effects.take().filter(|effects| effects.holds_open())
         {
-            caller.run.lock().held_open.insert(caller.node, effects);
+            let mut run = caller.run.lock();
+            let holder = run.state.holder(caller.node);
+            if run.state.node(holder).ended.is_none() {
+                run.held_open.insert(holder, effects);
+            }
         }
         stop
+    }
+
+    /// What a trial printed, and whether it stopped short of the end of its record.
+    pub async fn remains(&self) -> (Vec<u8>, bool) {
+        let mut caller = self.caller.lock().await;
+        (std::mem::take(&mut caller.printed), caller.next_inherited().is_some())
     }
 }
 
@@ -128,7 +142,7 @@ impl Host for Session {
         if self.replaying.load(Ordering::Relaxed) && !caller.is_replaying() {
             self.replaying.store(false, Ordering::Relaxed);
         }
-        if caller.mode == Mode::Replay && caller.cursor.is_at_end() {
+        if caller.mode != Mode::Live && reply.is_ok() && caller.cursor.is_at_end() {
             self.caught_up.notify_one();
         }
         reply.map_err(|stop| {
@@ -160,6 +174,7 @@ impl Caller {
             cost: COST_OF_START,
             computing_since: Instant::now(),
             stop: None,
+            printed: Vec::new(),
         }
     }
 
@@ -174,7 +189,7 @@ impl Caller {
             Call::Wait(wait, deadline) => self.wait(wait, deadline).await,
             Call::Clock => self.read_clock().await,
             Call::Progress(progress) => {
-                if !self.is_replaying() {
+                if self.mode == Mode::Live && !self.is_replaying() {
                     self.run.feed.report_progress(self.node, progress);
                 }
                 Ok(Reply::Done)

@@ -86,7 +86,7 @@ impl Made<'_> {
         }
     }
 
-    fn is_heritable(self) -> bool {
+    pub fn is_heritable(self) -> bool {
         !matches!(self, Self::Request(Request::Note(_) | Request::Environment | Request::Mounts))
     }
 }
@@ -217,7 +217,7 @@ impl Caller {
     }
 
     /// Passes over readings of the clock that this build did not make.
-    fn next_inherited(&mut self) -> Option<Entry> {
+    pub(super) fn next_inherited(&mut self) -> Option<Entry> {
         loop {
             let index = self.cursor.inherited.next()?;
             let entry = self.entry_at(index);

@@ -10,7 +10,7 @@ use plane_graph::{
     limits::Limit,
 };
 
-use super::{Answered, Caller, Stop, children::check_child, record::Made};
+use super::{Answered, Caller, Mode, Stop, children::check_child, record::Made};
 use crate::{
     run::{Guard, Letter},
     schema::Schema,
@@ -72,6 +72,14 @@ impl Guard<'_> {
 impl Caller {
     pub(super) async fn request(&mut self, request: Request) -> Answered {
         let made = Made::Request(&request);
+        if self.mode == Mode::Trial && !made.is_heritable() {
+            if let Request::Note(Note::Stdout(bytes)) = &request {
+                let printed = (self.printed.len() + bytes.len()) as u64;
+                self.run.lock().limits(self.node).check(Limit::Output, printed).map_err(Stop::Fail)?;
+                self.printed.extend_from_slice(bytes);
+            }
+            return Ok(self.setting(&request).await?.unwrap_or(Reply::Done));
+        }
         // The node that this one retries has said it already.
         if matches!(request, Request::Note(_)) && self.cursor.has_inherited_left() {
             return Ok(Reply::Done);
@@ -91,14 +99,18 @@ impl Caller {
         Ok(if matches!(request, Request::Note(_)) { Reply::Done } else { reply })
     }
 
-    async fn record_request(&mut self, request: &Request) -> Answered<Seq> {
-        let (node, made, value) = (self.node, Made::Request(request), Payload::of(request));
-        self.go_live(value.size()).await?;
-        let setting = match request {
+    async fn setting(&mut self, request: &Request) -> Answered<Option<Reply>> {
+        Ok(match request {
             Request::Environment => Some(Reply::Environment(self.grants().await?.environment())),
             Request::Mounts => Some(Reply::Mounts(self.grants().await?.mounts())),
             _ => None,
-        };
+        })
+    }
+
+    async fn record_request(&mut self, request: &Request) -> Answered<Seq> {
+        let (node, made, value) = (self.node, Made::Request(request), Payload::of(request));
+        self.go_live(value.size()).await?;
+        let setting = self.setting(request).await?;
         let checked = check_values(request);
 
         let mut run = self.run.lock();

@@ -153,6 +153,10 @@ impl Caller {
             let is_in_flight = self.effect_is_in_flight();
             {
                 let mut run = run.lock();
+                // An upgrade has given its place to another node.
+                if run.state.node(self.node).ended.is_some() {
+                    return Err(Stop::Evicted);
+                }
                 if let Some(found) = look(&mut run, !is_in_flight)? {
                     signal.take_eviction();
                     run.unpark(self.node);

@@ -199,12 +199,13 @@ impl RunState {
                 let open_call = node.record.last().filter(|last| last.answered.is_none());
                 block = open_call.and_then(|entry| self.awaited_for(entry)).or(not_before.map(Block::Backoff));
             }
+            Origin::Upgrade(before) => self.hand_over(self.living(Some(before))?, id, &mut node, event)?,
         }
-        if !matches!(birth.origin, Origin::Retry { .. }) {
+        if !matches!(birth.origin, Origin::Retry { .. } | Origin::Upgrade(_)) {
             node.narrowed_by = birth.narrows.then_some(id).or(node.narrowed_by);
             node.account = self.account_under(node.account, &node)?;
         }
-        if !matches!(birth.origin, Origin::Next(_)) {
+        if !matches!(birth.origin, Origin::Next(_) | Origin::Upgrade(_)) {
             self.charge(node.account, |account| account.nodes += 1);
         }
         self.nodes.push(node);
@@ -271,6 +272,30 @@ impl RunState {
             }
         }
         self.rewind_children(of, live_from);
+        Ok(())
+    }
+
+    /// Gives an upgrade all that `before` has: its record, its wait, its seed and its start.
+    fn hand_over(&mut self, before: NodeId, id: NodeId, node: &mut Node, event: &Event) -> Fit {
+        let old = self.node_mut(before);
+        require(old.has_code_to_run(), "its node is ending")?;
+        let record: Vec<Entry> = old.record.iter().copied().filter(Entry::is_heritable).collect();
+        *node = Node {
+            plugin: node.plugin,
+            origin: node.origin,
+            causes: Arc::from([before]),
+            seeded_by: if old.began_at.is_some() || !record.is_empty() { old.seeded_by } else { id },
+            spawned_at: event.time,
+            inherited: record.len() as u32,
+            record,
+            ..old.clone()
+        };
+        (old.status, old.ended, old.live) = (NodeStatus::Continued, Some((event.seq, event.time)), None);
+        self.live_nodes -= 1;
+        self.places[node.place.0 as usize].holder = id;
+        if let Some(item) = node.block().and_then(Block::call).and_then(|call| self.pending.get_mut(&call)) {
+            item.node = id;
+        }
         Ok(())
     }
 

@@ -57,7 +57,7 @@ pub enum NodeStatus {
     Running,
     Waiting,
     Done,
-    /// It handed its place to a successor with `next`.
+    /// It handed its place to a successor, with `next` or in an upgrade.
     Continued,
     Failed,
     Cancelled,
@@ -155,6 +155,11 @@ impl Node {
 
     pub fn cancel(&self) -> Option<Cancel> {
         self.live.as_ref()?.cancel
+    }
+
+    /// Whether it has not ended, returned or been told to stop.
+    pub fn has_code_to_run(&self) -> bool {
+        self.ended.is_none() && self.cancel().is_none() && !matches!(self.block(), Some(Block::Children { .. }))
     }
 
     pub fn is_own_run(&self) -> bool {

@@ -53,7 +53,7 @@ impl Detail {
             let weighty = is_question || entry.is_write() || answered.is_none() || verdict == Some(Verdict::Refused);
             let is_deed = is_question || entry.kind == EntryKind::Called(CallKind::Effect);
             let is_inherited = match node.origin {
-                Origin::Retry { of, .. } if is_deed => {
+                Origin::Retry { of, .. } | Origin::Upgrade(of) if is_deed => {
                     answered.is_some() && state.node(of).entry(entry.call) == Some(entry)
                 }
                 _ => false,

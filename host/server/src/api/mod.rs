@@ -19,7 +19,7 @@ pub use follow::{Follow, Followed, Frame, News, Report, StartAndFollow, Watch};
 pub use input::FeedInput;
 pub use operate::{
     Await, AwaitDelivery, Cancel, Decide, FindRun, ListCommands, ListSecrets, Replay, Resume, Retry, Secrets,
-    SendCommand,
+    SendCommand, Upgrade,
 };
 use plane_graph::Failure;
 pub use plugins::{AddPlugin, FindPlugin, Plugin};
@@ -80,6 +80,7 @@ pub(crate) async fn dispatch(name: &str, body: wire::Frame, runtime: &Arc<Runtim
         operate::SendCommand,
         operate::AwaitDelivery,
         operate::Replay,
+        operate::Upgrade,
         tidy::Select,
         tidy::Clear,
         tidy::Purge,

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use plane_effects::Supplies;
-use plane_engine::{Cancelled, Delivery, History, Outcome, PendingId, Replayed, Resolution, Until};
+use plane_engine::{Cancelled, Delivery, History, Outcome, PendingId, Replayed, Resolution, Until, Upgraded};
 use plane_graph::{
     Failure, NodeId, RunId, Seq,
     call::Message,
     description::CommandType,
-    event::{PendingKind, Settings},
+    event::{PendingKind, Pin, Settings},
     fold::RunState,
     grants::SecretGrant,
 };
@@ -237,7 +237,11 @@ impl Request for AwaitDelivery {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Replay(pub crate::views::Subject);
+pub struct Replay {
+    pub run: crate::views::Subject,
+    /// Builds to try in place of the run's own.
+    pub with: Vec<Pin>,
+}
 
 impl Request for Replay {
     const NAME: &str = "replay";
@@ -246,7 +250,26 @@ impl Request for Replay {
     type Reply = Replayed;
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Replayed, Failure> {
-        let history = History::read(self.0.log(&runtime.engine).await?).await?;
-        caller.waits_for(runtime.engine.replay_history(history)).await
+        let history = History::read(self.run.log(&runtime.engine).await?).await?;
+        caller.waits_for(runtime.engine.replay_with(history, &self.with)).await
+    }
+}
+
+/// Moves a live run to other builds, or only says what that would do.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Upgrade {
+    pub run: RunId,
+    pub with: Vec<Pin>,
+    pub dry: bool,
+}
+
+impl Request for Upgrade {
+    const NAME: &str = "upgrade";
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = Vec<Upgraded>;
+
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Vec<Upgraded>, Failure> {
+        runtime.engine.upgrade(self.run, &self.with, self.dry, caller.user).await
     }
 }

@@ -49,7 +49,7 @@ impl Tracer {
         match (&event.kind, &event.actor, event.node) {
             (Kind::Ended(_), _, Some(node)) if is_new => spans.push(self.node_span(node).await?),
             (Kind::Spawned(birth), ..) if is_new => {
-                if let Origin::Next(before) = birth.origin {
+                if let Origin::Next(before) | Origin::Upgrade(before) = birth.origin {
                     spans.push(self.node_span(before).await?);
                 }
             }

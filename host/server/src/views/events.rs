@@ -127,7 +127,7 @@ fn actor(state: &RunState, event: &Event) -> String {
     let node = match &event.kind {
         Kind::Spawned(birth) => match birth.origin {
             Origin::Child(starter) | Origin::Next(starter) => Some(starter),
-            Origin::Root | Origin::Retry { .. } => event.node,
+            Origin::Root | Origin::Retry { .. } | Origin::Upgrade(_) => event.node,
         },
         Kind::Cancelling { .. } => event.node.and_then(|node| state.supervisor(node)),
         _ => event.node,
@@ -154,6 +154,7 @@ fn describe(kind: &Kind, value: &str) -> String {
             Origin::Child(parent) => format!("{} by #{parent}: {value}", birth.name),
             Origin::Next(before) => format!("{} in place of #{before}: {value}", birth.name),
             Origin::Retry { of, .. } => format!("{} to retry #{of}", birth.name),
+            Origin::Upgrade(before) => format!("{} to upgrade #{before}", birth.name),
         },
         Kind::Called(CallKind::Clock(_)) => "read the clock".into(),
         Kind::Called(CallKind::Link(run)) => format!("start run {run}"),
