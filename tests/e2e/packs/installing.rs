@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{asks, attempt, input, install, installed, pack, project};
-use crate::support::{Response, Running, TestHome, TestServer, guest, repository};
+use crate::support::{Response, Running, TestHome, TestServer, guest, repository, wait_until};
 
 #[test]
 fn the_same_plugins_give_the_same_bytes_and_inspecting_grants_nothing() {
@@ -120,6 +120,25 @@ fn at_a_terminal_a_person_narrows_denies_and_has_it_ask() {
     assert_eq!(home.json(&["grants"])[0]["consents"][0]["by"], "tester");
     home.plane(&["grants", "tool", "--revoke", "1", "--allow", "read=logs"]).ok();
     assert_eq!(attempt(&home, "tool", reads, &[]), json!(["refused", "refused", "a"]));
+}
+
+#[test]
+fn a_schedule_does_not_outlast_the_consent_that_it_uses() {
+    let (home, server) = (TestHome::new(), TestServer::start(|_| Response::ok("served")));
+    install(&home, "tool", &asks(&[&format!("net={}", server.host())]), &[]);
+    home.plane(&[
+        "schedule",
+        "add",
+        "job",
+        "* * * * * *",
+        "tool",
+        "--input",
+        &input(json!([{ "get": server.url("/") }])),
+    ])
+    .ok();
+    server.wait_for_requests(1);
+    home.plane(&["grants", "tool", "--ask", "1"]).ok();
+    wait_until("the schedule to stop", || home.json(&["schedule", "ls"]).to_string().contains("is no longer allowed"));
 }
 
 #[test]

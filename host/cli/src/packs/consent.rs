@@ -143,7 +143,10 @@ impl Args {
                 let (keeper, mut installed) = (shelf.keep()?, shelf.get(&name)?);
                 self.answers.apply(&mut installed.consents, context.client.user())?;
                 keeper.update(&installed, context.client.user())?;
-                say(&labelled("note", "runs and schedules that exist already keep the grants that they were given"));
+                say(&labelled(
+                    "note",
+                    "runs under way keep their grants; a schedule that has lost one starts no more runs",
+                ));
                 vec![installed]
             }
         };

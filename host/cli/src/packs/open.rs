@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, fs::File, io::Read, path::Path};
 
 use plane_graph::{
-    Digest, Failure, Json,
+    Digest, Failure,
     description::NodeType,
     event::Pin,
     pack::{self, Terms},
@@ -22,7 +22,7 @@ use plane_pack::{
 };
 use plane_server::{
     api::{AddPlugin, FindPlugin, Plugin, Start},
-    packs::OpenPack,
+    packs::{Agreed, OpenPack},
     permissions::Permissions,
 };
 
@@ -155,7 +155,7 @@ impl Target {
         };
         let consents = Vec::from_iter(consents.iter().filter(|consent| !is_given(consent)).cloned());
         let is_tied = consents.iter().any(|consent| consent.request.parameter().is_some());
-        let input = if is_tied { start.input.parse()? } else { Json::null().parse()? };
+        let input = if is_tied { start.input.parse()? } else { serde_json::Value::Null };
         let occasion = Occasion { input: &input, directory: &directory()?, variable: &|name| std::env::var(name).ok() };
         let (mut grants, left_out) = consent::grants(&consents, &occasion).map_err(Error::Usage)?;
         left_out.iter().for_each(|why| note(why));
@@ -163,8 +163,9 @@ impl Target {
             note("a pack that is not installed gets only what flags grant it");
         }
         grants.extend(std::mem::take(&mut start.permissions.grants));
-        (start.permissions.grants, start.by_consent) = (grants, label.digest.is_some());
+        start.permissions.grants = grants;
         if let Some(digest) = &label.digest {
+            start.agreed = Some(Agreed { pack: label.about.name.clone(), consents });
             start.labels.extend(BTreeMap::from([("pack".into(), format!("{}@{digest:.19}", label.about.name))]));
         }
         Ok(())

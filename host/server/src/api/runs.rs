@@ -28,9 +28,9 @@ pub struct Start {
     pub source: Option<PathBuf>,
     /// Where a guest's relative paths start, for standing grants.
     pub directory: Option<PathBuf>,
-    /// It is a pack's run, which has what was agreed to and no standing grants.
+    /// Present for a pack's run, which has what was agreed to and no standing grants.
     #[serde(default)]
-    pub by_consent: bool,
+    pub agreed: Option<crate::packs::Agreed>,
     pub supplies: Supplies,
     pub timeout: Option<Duration>,
     pub key: Option<String>,
@@ -48,7 +48,7 @@ impl Start {
             permissions: Permissions::default(),
             source: None,
             directory: None,
-            by_consent: false,
+            agreed: None,
             supplies: Supplies::default(),
             timeout: None,
             key: None,

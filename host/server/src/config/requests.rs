@@ -36,7 +36,8 @@ impl Runtime {
             Subject { pin: &start.plugins[0], description: plugin.description(), source: start.source.as_deref() };
         let mut permissions =
             self.config()?.permissions(&subject, start.directory.as_deref().unwrap_or("/".as_ref()))?;
-        if start.by_consent {
+        if let Some(agreed) = &start.agreed {
+            agreed.check(&self.home)?;
             permissions.grants = crate::packs::standing_asks(&permissions.grants, &start.permissions.grants)?;
         }
         permissions.extend(start.permissions.clone());

@@ -10,12 +10,15 @@ use std::sync::Arc;
 pub use needs::Needs;
 use plane_engine::{Engine, InstalledPacks};
 use plane_graph::{Failure, event::Pin, grants::Grants};
-use plane_pack::shelf::{Installed, Shelf};
+use plane_pack::{
+    consent::{Consent, Decision},
+    shelf::{Installed, Shelf},
+};
 use plane_store::Sqlite;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Runtime,
+    Home, Runtime,
     api::{Caller, Plugin, Request},
 };
 
@@ -81,6 +84,30 @@ impl Request for OpenPack {
             plugins.push(Plugin { description: runtime.engine.plugin(pin.digest).await?.description().clone(), pin });
         }
         Ok(plugins)
+    }
+}
+
+/// The consent that a start's grants were made from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Agreed {
+    pub pack: String,
+    pub consents: Vec<Consent>,
+}
+
+impl Agreed {
+    /// A schedule keeps its start, and must not outlast the consent in it.
+    pub(crate) fn check(&self, home: &Home) -> Result<(), Failure> {
+        let present = Shelf::of(home.path()).find(&self.pack)?.map(|installed| installed.consents).unwrap_or_default();
+        let still_holds = |used: &Consent| {
+            present.iter().any(|now| now.decision >= used.decision && now.granted().covers(&used.granted()))
+        };
+        match self.consents.iter().find(|used| used.decision != Decision::Denied && !still_holds(used)) {
+            None => Ok(()),
+            Some(gone) => {
+                let message = format!("`{}` is no longer allowed `{}`", self.pack, gone.granted().written());
+                Err(Failure::invalid(message).hint("add the schedule again, so that it has what is allowed now"))
+            }
+        }
     }
 }
 
