@@ -166,10 +166,10 @@ async fn edits_to_a_plugins_source_share_one_stored_interpreter() {
     let with_file = |content, start| Source([("main".into(), Vec::into(content))].into()).attach_to(start);
     let interpreter = with_file(noise(1, 1_000_000).to_vec(), b"\0asm\x0d\0\x01\0".to_vec());
     let edits = Vec::from_iter((0..10).map(|edit| with_file(vec![edit], interpreter.clone())));
-    let runs = Vec::from_iter((0..10).map(|edit| Owner::of(&edit.to_string()).run));
+    let runs = Vec::from_iter((0..10).map(|edit| Owner::of(edit.to_string()).run));
     for (edit, wasm) in edits.iter().enumerate() {
         store.put_plugin(Digest::of(wasm), wasm.clone().into()).await.unwrap();
-        let start = Owner::of(&edit.to_string()).next(&[b"start"]);
+        let start = Owner::of(edit.to_string()).next(&[b"start"]);
         store.commit(plane_store::Commit { pins: vec![Digest::of(wasm)], ..start }).await.unwrap();
     }
     assert!(contents(&path).len() < 4_000_000);
