@@ -7,6 +7,7 @@ use plane_graph::{
     event::{Actor, Kind, Launch, Origin, Payload, Pin, RULES, Settings},
     step::{Step, StepBody},
 };
+use plane_store::StoreError;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -50,34 +51,48 @@ impl NewRun {
 impl Engine {
     /// Checks the input, starts the run, and returns once its start is on disk.
     pub async fn start(&self, new: NewRun) -> Result<Started, Failure> {
-        let (run, started) = self.launch(new).await?;
+        let (run, started) = self.launch(&new, false).await?;
         run.acknowledge().await?;
         Ok(started)
     }
 
     /// Starts a run and waits for its outcome. A short run thus costs one commit.
     pub async fn run(&self, new: NewRun, until: Until) -> Result<(Started, Outcome), Failure> {
-        let (run, started) = self.launch(new).await?;
+        self.launch_and_await(&new, until, false).await
+    }
+
+    /// The same, for a start that no earlier engine is thought to have seen, which saves looking for
+    /// its id in the store. If the id is there after all, the first commit is refused before anything
+    /// has left, and the stored run is awaited.
+    pub async fn run_unseen(&self, new: NewRun, until: Until) -> Result<(Started, Outcome), Failure> {
+        match self.launch_and_await(&new, until, new.key.is_none()).await {
+            Err(failure) if failure == StoreError::Fenced.into() => Box::pin(self.run(new, until)).await,
+            ended => ended,
+        }
+    }
+
+    async fn launch_and_await(&self, new: &NewRun, until: Until, unseen: bool) -> Result<(Started, Outcome), Failure> {
+        let (run, started) = self.launch(new, unseen).await?;
         let feed = run.feed.clone();
         drop(run);
         Ok((started, feed.outcome(until).await?))
     }
 
-    async fn launch(&self, new: NewRun) -> Result<(Open, Started), Failure> {
+    async fn launch(&self, new: &NewRun, unseen: bool) -> Result<(Open, Started), Failure> {
         let first = new.plugins.first().ok_or_else(|| Failure::invalid("a run needs a plugin"))?;
         let plugin = self.plugin(first.digest).await?;
         new.settings.limits.check(plane_graph::limits::Limit::Value, new.input.0.len() as u64)?;
         plugin.check_input(&new.node, &new.input)?;
         let run = match new.known_id() {
-            Some(id) => self.open(id).await?,
-            None => self.create(RunId(rand::random())).await,
+            Some(id) if !unseen => self.open(id).await?,
+            id => self.create(id.unwrap_or_else(|| RunId(rand::random()))).await,
         };
         let launch = Launch { key: new.key.clone(), labels: new.labels.clone(), ..Launch::default() };
         let existing = {
             let mut locked = run.lock();
             let existing = locked.state.get(NodeId::ROOT).map(|root| (root.name.clone(), root.step));
             if existing.is_none() {
-                locked.begin(&new, launch, Actor::Person(new.by.as_str().into()));
+                locked.begin(new, launch, Actor::Person(new.by.as_str().into()));
             }
             existing
         };

@@ -1,6 +1,9 @@
 //! Brings a run into memory.
 
-use std::{ops::Deref, sync::Arc};
+use std::{
+    ops::Deref,
+    sync::{Arc, Weak},
+};
 
 use parking_lot::Mutex;
 use plane_graph::{Failure, NodeId, RunId, chain::Head, event::Settings, limits::Limits};
@@ -18,6 +21,18 @@ use crate::{
 
 /// Keeps a run loaded.
 pub(crate) struct Open(Arc<Run>);
+
+impl Open {
+    /// None if the run has been let go.
+    fn of(loaded: &Weak<Run>) -> Option<Self> {
+        let run = loaded.upgrade()?;
+        let mut inner = run.inner.lock();
+        (!inner.closed).then(|| {
+            inner.users += 1;
+            Self(run.clone())
+        })
+    }
+}
 
 impl Deref for Open {
     type Target = Arc<Run>;
@@ -40,12 +55,16 @@ impl Drop for Open {
 impl Inner {
     async fn of(history: History) -> Result<Self, Failure> {
         let History { state, log } = history;
-        let (seed, mut settings): (_, Settings) =
+        let (mut seed, mut settings): (_, Settings) =
             (log.value(0).await?, log.kept(state.settings).await?.unwrap_or_default());
         if log.records().are_foreign() {
             settings.limits = settings.limits.min(&Limits::default());
         }
-        Ok(Self { state, seed, settings: Arc::new(settings), ..Self::default() })
+        let mut earlier_seeds = Vec::new();
+        for cut in &state.cuts {
+            earlier_seeds.push(std::mem::replace(&mut seed, log.value(cut.at).await?));
+        }
+        Ok(Self { state, seed, earlier_seeds, settings: Arc::new(settings), ..Self::default() })
     }
 
     pub(super) fn is_unused(&self) -> bool {
@@ -64,6 +83,7 @@ impl Run {
             inner: Mutex::new(inner),
             keeper: Notify::new(),
             inbox: tokio::sync::Mutex::default(),
+            original: Default::default(),
         })
     }
 
@@ -102,11 +122,15 @@ impl Run {
 const UNCLAIMED: Claim = Claim { fence: Fence::NEW, head: Head { len: 0, hash: plane_graph::Digest([0; 32]) } };
 
 impl Engine {
-    /// A run whose id is certain to be new.
+    /// A run that the store is taken not to have.
     pub(crate) async fn create(&self, id: RunId) -> Open {
         let feed = self.feed(id);
-        let run = Run::owned(self, &feed, Inner::default(), UNCLAIMED);
-        *feed.run.lock().await = Arc::downgrade(&run);
+        let mut loaded = feed.run.lock().await;
+        let run = Open::of(&loaded).unwrap_or_else(|| {
+            feed.log.reset();
+            Run::owned(self, &feed, Inner::default(), UNCLAIMED)
+        });
+        *loaded = Arc::downgrade(&run);
         run
     }
 
@@ -126,12 +150,8 @@ impl Engine {
     async fn load(&self, id: RunId) -> Result<Open, Failure> {
         let feed = self.feed(id);
         let mut loaded = feed.run.lock().await;
-        if let Some(run) = loaded.upgrade() {
-            let mut inner = run.inner.lock();
-            if !inner.closed {
-                inner.users += 1;
-                return Ok(Open(run.clone()));
-            }
+        if let Some(run) = Open::of(&loaded) {
+            return Ok(run);
         }
         feed.log.reset();
         let history = History::read(feed.log.clone()).await?;

@@ -139,6 +139,21 @@ fn one_key_gives_one_run() {
 }
 
 #[test]
+fn a_start_that_is_wrongly_taken_for_unseen_still_gives_one_run() {
+    let machine = Machine::new(payer());
+    let start = || {
+        machine.live(async |host| {
+            let id = Some(plane_graph::RunId([1; 10]));
+            let new = plane_engine::NewRun { id, ..host.new_run("pay", Value::Null).await };
+            let (started, outcome) = host.engine.run_unseen(new, Until::Ended).await.unwrap();
+            (started.created, outcome.status)
+        })
+    };
+    assert_eq!([start(), start()], [(true, RunStatus::Done), (false, RunStatus::Done)]);
+    assert_eq!(machine.server.paths(), ["pay"]);
+}
+
+#[test]
 fn replay_reports_a_guest_that_does_not_follow_its_record() {
     use std::sync::atomic::{AtomicU64, Ordering};
     static LIVES: AtomicU64 = AtomicU64::new(0);

@@ -5,8 +5,8 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use plane_effects::Supplies;
-use plane_engine::{NewRun, Outcome, Started, Until};
-use plane_graph::{Failure, Json, RunId, event::Pin};
+use plane_engine::{Clock, NewRun, Outcome, Started, SystemClock, Until};
+use plane_graph::{Failure, Json, RunId, Time, event::Pin};
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Request};
@@ -17,6 +17,8 @@ use crate::{Runtime, permissions::Permissions};
 pub struct Start {
     /// Unused if there is a key.
     pub id: RunId,
+    /// When the id was chosen. No runtime that had stopped by then can have seen it.
+    pub made: Time,
     /// The first offers `node`, and its nodes can call the others'.
     pub plugins: Vec<Pin>,
     pub node: String,
@@ -42,6 +44,7 @@ impl Start {
     pub fn new(plugins: Vec<Pin>, node: impl Into<String>, input: Json) -> Self {
         Self {
             id: RunId(rand::random()),
+            made: SystemClock.now(),
             plugins,
             node: node.into(),
             input,
@@ -104,12 +107,15 @@ impl Request for StartAndAwait {
     type Reply = (Started, Outcome);
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Self::Reply, Failure> {
-        let run = self.start.run_id();
-        let new = runtime.prepare(self.start, caller.user).await?;
-        let ended = runtime.engine.run(new, self.until);
+        let (run, is_unseen) = (self.start.run_id(), self.start.made > runtime.started);
+        let (new, engine) = (runtime.prepare(self.start, caller.user).await?, &runtime.engine);
         caller
             .waits_for(async {
-                let ended = ended.await;
+                let ended = if is_unseen {
+                    engine.run_unseen(new, self.until).await
+                } else {
+                    engine.run(new, self.until).await
+                };
                 if !ended.as_ref().is_ok_and(|(started, _)| started.created) {
                     runtime.release_unless_live(run).await;
                 }

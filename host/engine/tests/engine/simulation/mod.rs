@@ -8,7 +8,7 @@ mod program;
 
 use std::{cell::Cell, collections::HashMap, ops::Range, time::Duration};
 
-use plane_engine::{Cancelled, Resolution, Retry};
+use plane_engine::{Cancelled, Resolution, Retry, Until};
 use plane_graph::{RunId, event::PendingKind, fold::RunStatus};
 use program::{Generator, Judge, Op};
 use rand::{RngExt, SeedableRng};
@@ -39,8 +39,9 @@ enum Stage {
 
 impl Case {
     fn new(seed: u64) -> Self {
-        let mut plans = Vec::new();
-        let mut generator = Generator { random: ChaCha8Rng::seed_from_u64(seed), plans: &mut plans, budget: 10 };
+        // The cost grows with the square of the size, so most workflows are small.
+        let (mut plans, budget) = (Vec::new(), [2, 3, 3, 4, 4, 5, 6, 10][seed as usize % 8]);
+        let mut generator = Generator { random: ChaCha8Rng::seed_from_u64(seed), plans: &mut plans, budget };
         let (ops, mut random) = (generator.ops(), generator.random);
         let cancel = random.random_ratio(1, 5).then(|| (random.random_range(0..25), random.random()));
         Self { ops, plans, slots: [1, 2, 64][random.random_range(0..3)], cancel }
@@ -90,15 +91,15 @@ impl Case {
                     }
                     None => Stage::Awaiting { told_stopping: false },
                 },
-                Stage::Awaiting { told_stopping } => {
-                    self.check(machine, host).await?;
-                    if told_stopping && engine.history(RUN).await.unwrap().state.status() != RunStatus::Cancelled {
+                Stage::Awaiting { told_stopping } => match engine.outcome(RUN, Until::Ended).await.unwrap().status {
+                    RunStatus::Done | RunStatus::Failed if told_stopping => {
                         return Err("a run that was being cancelled ended otherwise".into());
                     }
-                    Stage::Retrying
-                }
+                    RunStatus::Done => Stage::Finishing,
+                    _ => self.check(machine, host).await.map(|()| Stage::Retrying)?,
+                },
                 Stage::Retrying => {
-                    // It is refused for a run that succeeded, or that would only fail alike.
+                    // It is refused for a run that would only fail alike.
                     _ = engine.retry(RUN, Retry::default(), "ada").await;
                     Stage::Finishing
                 }
@@ -121,10 +122,10 @@ impl Case {
                 _ => {}
             }
         }
-        for (run, _) in machine.disk.summaries() {
-            let state = host.engine.history(run).await.unwrap().state;
-            if state.nodes.iter().any(|node| node.ended.is_none()) {
-                return Err(format!("a node outlives the run in {run}"));
+        for (run, summary) in machine.disk.summaries() {
+            // The fold lets no node end before its children.
+            if !summary.status.has_ended() {
+                return Err(format!("the child run {run} outlives its parent"));
             }
             let differences = host.engine.replay(run).await.unwrap().differences;
             if !differences.is_empty() {
