@@ -5,6 +5,7 @@ mod cli;
 mod configuration;
 mod conformance;
 mod examples;
+mod forks;
 mod js;
 mod network;
 mod packs;

@@ -75,6 +75,8 @@ commands! {
     Resume(commands::resume::Args),
     Replay(commands::replay::Args),
     Upgrade(commands::upgrade::Args),
+    Fork(commands::fork::Args),
+    Diff(views::diff::Args),
     Verify(views::verify::Args),
     Export(commands::export::Args),
     Clear(commands::tidy::Clear),

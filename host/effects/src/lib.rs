@@ -17,11 +17,13 @@ use async_trait::async_trait;
 use plane_graph::{
     Failure, RunId,
     effect::{Effect, EffectReply, Verdict},
+    file::FileCall,
+    grants::Grants,
     seam::{Acted, Attempt, Denial, Effects, NodeContext, Permit, World},
 };
 
 use self::{
-    files::{FileSession, Files},
+    files::{FileSession, Files, Overlay},
     http::{Client, HttpSession, SystemResolver},
     run::Runs,
 };
@@ -68,6 +70,7 @@ impl Options {
 pub struct Outside(Arc<Shared>);
 
 struct Shared {
+    home: PathBuf,
     files: Files,
     http: Arc<Client>,
     runs: Runs,
@@ -78,8 +81,8 @@ impl Outside {
     pub fn new(options: Options) -> Self {
         let (http, runs) = (Arc::new(Client::new(&options)), Runs::new(&options.home));
         let Options { home, mut protected, configure, .. } = options;
-        protected.push(home);
-        Self(Arc::new(Shared { files: Files::new(protected), http, runs, configure }))
+        protected.push(home.clone());
+        Self(Arc::new(Shared { home, files: Files::new(protected), http, runs, configure }))
     }
 
     /// Takes effect at once, for waiting requests too.
@@ -96,6 +99,11 @@ impl Outside {
         *self.0.runs.get(run).stdin.lock() = Some(stdin);
     }
 
+    /// Where the fork `run` keeps its changes to files.
+    pub fn overlay(&self, run: RunId) -> Overlay {
+        Overlay::new(&self.0.home, run)
+    }
+
     /// Drops what is held in memory for a run that has ended.
     pub fn forget(&self, run: RunId) {
         self.0.runs.forget(run);
@@ -105,12 +113,14 @@ impl Outside {
 #[async_trait]
 impl World for Outside {
     fn enter(&self, node: NodeContext) -> Arc<dyn Effects> {
-        Arc::new(Session { files: self.0.files.session(), http: OnceLock::new(), shared: self.0.clone(), node })
+        let files = self.0.files.session().behind(node.in_fork.then(|| self.overlay(node.run)));
+        Arc::new(Session { files, http: OnceLock::new(), shared: self.0.clone(), node })
     }
 
     async fn purge(&self, run: RunId) {
         self.forget(run);
         self.0.runs.vaults.remove(run).await;
+        self.overlay(run).remove().await;
     }
 }
 
@@ -151,6 +161,10 @@ impl Effects for Session {
 
     fn holds_open(&self) -> bool {
         self.files.holds_open() || self.http.get().is_some_and(|http| http.holds_open())
+    }
+
+    async fn has_changed(&self, call: &FileCall, grants: &Grants) -> bool {
+        self.files.has_changed(call, grants).await
     }
 }
 

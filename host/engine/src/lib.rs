@@ -13,6 +13,7 @@ mod frontier;
 mod history;
 mod log;
 mod operate;
+mod original;
 mod outline;
 mod plugins;
 mod pool;
@@ -33,7 +34,10 @@ pub use clock::{Clock, SystemClock};
 pub use feed::{Follower, Outcome, Until, Update};
 pub use history::History;
 pub use log::Log;
-pub use operate::{Cancelled, Delivery, Moved, PendingId, Resolution, Resume, Retry, Upgraded};
+pub use operate::{
+    Cancelled, Delivery, ForkPoint, Forked, Moved, NewFork, PendingId, Resolution, Resume, Retry, Upgraded,
+};
+pub use original::KeptExports;
 pub use outline::Outline;
 use parking_lot::Mutex;
 use plane_graph::{
@@ -86,6 +90,7 @@ struct Shared {
     plugins: plugins::Cache,
     audit: audit::Audit,
     packs: std::sync::OnceLock<Box<dyn InstalledPacks>>,
+    exports: std::sync::OnceLock<Box<dyn KeptExports>>,
     /// The runs that are loaded or followed.
     feeds: Mutex<FxHashMap<RunId, Weak<feed::Feed>>>,
     activity: watch::Sender<frontier::Activity>,
@@ -107,6 +112,7 @@ impl Engine {
             pool: pool::Pool::start(options.slots),
             plugins: plugins::Cache::default(),
             packs: Default::default(),
+            exports: Default::default(),
             audit: audit::Audit::default(),
             feeds: Mutex::default(),
             activity: watch::Sender::default(),

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Blob,
+    Blob, Digest,
     file::{FileCall, FileKind, FileReply, Opened, Stat},
     http::{HttpCall, HttpReply},
+    value::encode,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +73,15 @@ impl Effect {
             (Self::File(this), Self::File(that)) => this.same_meaning(that),
             (Self::Http(this), Self::Http(that)) => this.same_meaning(that),
             _ => self == recorded,
+        }
+    }
+
+    /// Equal for effects that have the [same meaning](Self::same_meaning).
+    pub fn meaning(&self) -> Digest {
+        match self {
+            Self::File(call) => Digest::of(&encode(&call.unnumbered())),
+            Self::Http(HttpCall::Send(request)) => request.meaning(),
+            _ => Digest::of(&encode(self)),
         }
     }
 

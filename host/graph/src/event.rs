@@ -148,6 +148,15 @@ pub enum Kind {
     Restored,
     /// A person says that the restored run has done nothing more that its log lacks.
     Released,
+    /// The log so far is a copy of the start of this run's. Value: the seed from here on, a [`Digest`].
+    Forked(RunId),
+    /// In a fork: the effect called at `call` gets the reply at the event `from` of the original,
+    /// where it had this class. Nothing leaves the host.
+    Recalled {
+        call: Seq,
+        from: Seq,
+        class: Option<Class>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -160,6 +169,21 @@ pub struct Launch {
     pub top: Option<(RunId, u32)>,
     /// It starts as if [`Kind::Restored`], since its parent was.
     pub restored: bool,
+    #[serde(default)]
+    pub fork: Option<Box<Fork>>,
+}
+
+/// What makes a run a fork, which changes nothing unless a person lets it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fork {
+    /// The original. None for a child run that has no counterpart.
+    pub of: Option<RunId>,
+    /// The original is in an export.
+    pub exported: bool,
+    /// It does not have the original's grants.
+    pub regranted: bool,
+    /// Values that replace those of the configuration, by dotted key.
+    pub config: BTreeMap<String, String>,
 }
 
 /// A call in another run.
@@ -266,6 +290,8 @@ pub enum PendingKind {
     Question,
     InDoubt,
     Secret,
+    /// A fork's write that the original did not make.
+    Proposal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -275,7 +301,7 @@ pub enum Decision {
     Rejected,
     Answered,
     Expired,
-    /// The effect in doubt took place.
+    /// The effect in doubt took place, or the proposal is to be taken as done.
     Happened,
     /// Send the effect in doubt again.
     Again,
@@ -283,6 +309,8 @@ pub enum Decision {
     Supplied,
     /// Give the node an error in place of the effect in doubt.
     Fail,
+    /// Carry out the proposal.
+    LetThrough,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

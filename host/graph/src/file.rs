@@ -279,7 +279,15 @@ impl FileCall {
         self.unnumbered() == recorded.unnumbered()
     }
 
-    fn unnumbered(&self) -> Self {
+    /// Whether it can change nothing.
+    pub fn only_reads(&self) -> bool {
+        match self {
+            Self::Open { mode, .. } => !(mode.write || mode.create || mode.truncate),
+            _ => matches!(self, Self::Read { .. } | Self::Stat(_) | Self::List { .. } | Self::ReadLink { .. }),
+        }
+    }
+
+    pub(crate) fn unnumbered(&self) -> Self {
         let mut call = self.clone();
         if let Self::Open { file, .. }
         | Self::Read { file, .. }

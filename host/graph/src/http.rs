@@ -111,6 +111,12 @@ impl HttpRequest {
             && (self.body == other.body || same_json(&self.body, &other.body))
     }
 
+    pub(crate) fn meaning(&self) -> Digest {
+        let url = url::Url::parse(&self.url).map_or_else(|_| self.url.clone(), String::from);
+        let body = crate::value::meaning(&self.body);
+        Digest::of(&crate::value::encode(&(&self.method, url, self.meaningful_headers(), body)))
+    }
+
     /// Sorted by name, and without those that only say how the request travels or what built it.
     fn meaningful_headers(&self) -> Vec<(String, &[u8])> {
         const INCIDENTAL: [&str; 4] = ["content-length", "accept-encoding", "user-agent", EFFECT_HEADER];

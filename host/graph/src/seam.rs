@@ -11,6 +11,7 @@ use crate::{
     call::{Call, Reply},
     description::Description,
     effect::{Class, Effect, EffectReply, Verdict},
+    file::FileCall,
     grants::Grants,
     limits::Limits,
     step::Step,
@@ -98,6 +99,8 @@ pub struct NodeContext {
     pub node_type: SmolStr,
     /// The plugin's bundled configuration.
     pub config_defaults: Option<serde_json::Value>,
+    /// The run is a fork, so no change to a file may reach the file itself.
+    pub in_fork: bool,
 }
 
 #[async_trait]
@@ -109,6 +112,11 @@ pub trait Effects: Send + Sync {
     /// Whether it holds something that could not be opened again, such as an unfinished response or
     /// a removed file. The engine then keeps it for the node's next sandbox.
     fn holds_open(&self) -> bool {
+        false
+    }
+
+    /// In a fork: whether it has changed what `call` would read.
+    async fn has_changed(&self, _call: &FileCall, _grants: &Grants) -> bool {
         false
     }
 }

@@ -25,6 +25,13 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, rmp_serde::decode:
     rmp_serde::from_slice(bytes)
 }
 
+/// The digest of `bytes` or, if they are JSON, of what they say.
+pub fn meaning(bytes: &[u8]) -> crate::Digest {
+    let Ok(mut value) = serde_json::from_slice::<Value>(bytes) else { return crate::Digest::of(bytes) };
+    value.sort_all_objects();
+    crate::Digest::of(value.to_string().as_bytes())
+}
+
 /// The text of a JSON document, exactly as it was written. In JSON output it stands as itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Json(pub String);

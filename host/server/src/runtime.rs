@@ -78,7 +78,9 @@ impl Runtime {
         let parts =
             Parts { store: store.clone(), sandbox, world: Arc::new(outside.clone()), clock: Arc::new(SystemClock) };
         let engine = Engine::new(parts, plane_engine::Options::default());
-        engine.set_packs(crate::packs::Packs { shelf: plane_pack::shelf::Shelf::of(home.path()), store: store.clone() });
+        engine
+            .set_packs(crate::packs::Packs { shelf: plane_pack::shelf::Shelf::of(home.path()), store: store.clone() });
+        engine.set_exports(crate::api::fork::Exports(outside.clone()));
         engine.restore_index().await?;
         let key = Arc::new(home.key()?);
         engine.start_sealing(key.clone());

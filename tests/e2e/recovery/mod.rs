@@ -2,7 +2,7 @@
 
 mod disk;
 mod doubts;
-pub mod payouts;
+mod payouts;
 mod retries;
 mod waiting;
 
@@ -29,7 +29,7 @@ fn nodes_named<'a>(shown: &'a Value, name: &str) -> Vec<&'a Value> {
 }
 
 /// The test guest, as if its author had changed it and built it again.
-fn other_build() -> Vec<u8> {
+pub fn other_build() -> Vec<u8> {
     const FIRST: &[u8] = b"this build: first";
     let mut wasm = std::fs::read(guest("guests")).unwrap();
     let at = wasm.windows(FIRST.len()).position(|bytes| bytes == FIRST).unwrap();

@@ -38,7 +38,7 @@ fn assert_refused(home: &TestHome, flags: &[&str], operations: &[&str]) {
 }
 
 /// Every name below `top`, with the contents of files.
-fn tree(top: &Path) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+pub fn tree(top: &Path) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
     let mut found = BTreeMap::new();
     for entry in fs::read_dir(top).unwrap().map(Result::unwrap) {
         let kind = entry.file_type().unwrap();

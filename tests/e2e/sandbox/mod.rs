@@ -1,7 +1,7 @@
 //! What a guest can and cannot do: plain commands, files and limits.
 
 mod commands;
-mod files;
+pub mod files;
 mod limits;
 mod testsuite;
 
@@ -18,7 +18,7 @@ fn command_for(name: &str, target: &str) -> String {
     Path::new(guest_for("commands", target)).with_file_name(format!("{name}.wasm")).to_str().unwrap().into()
 }
 
-fn command(name: &str) -> String {
+pub fn command(name: &str) -> String {
     command_for(name, TARGETS[0])
 }
 

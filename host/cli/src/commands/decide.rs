@@ -29,7 +29,7 @@ struct Items {
     run: Option<String>,
 }
 
-/// Approve a request, exactly as it was asked
+/// Approve a request, exactly as it was asked, or let a fork's proposal through
 #[derive(clap::Args)]
 pub struct Approve {
     #[command(flatten)]
@@ -49,7 +49,7 @@ pub struct Reject {
     reason: Option<String>,
 }
 
-/// Answer a question
+/// Answer a question, or give a fork's proposal a stand-in reply
 #[derive(clap::Args)]
 pub struct Answer {
     /// An id from `plane pending`. `--help` after it lists the fields of its form
@@ -92,7 +92,8 @@ impl Approve {
 
 impl Reject {
     pub async fn run(self, context: &Context) -> Result {
-        let items = self.items.find(context, &[PendingKind::Approval, PendingKind::Question]).await?;
+        let items =
+            self.items.find(context, &[PendingKind::Approval, PendingKind::Question, PendingKind::Proposal]).await?;
         decide(context, items, Resolution::Reject { reason: self.reason }, "rejected").await
     }
 }
@@ -106,7 +107,8 @@ impl Resolve {
             (_, true) => Resolution::Again,
             _ => Resolution::Fail,
         };
-        decide(context, self.items.find(context, &[PendingKind::InDoubt]).await?, resolution, "resolved").await
+        let kinds = [PendingKind::InDoubt].into_iter().chain(self.happened.then_some(PendingKind::Proposal));
+        decide(context, self.items.find(context, &Vec::from_iter(kinds)).await?, resolution, "resolved").await
     }
 }
 
@@ -114,6 +116,11 @@ impl Answer {
     pub async fn run(self, context: &Context) -> Result {
         let id = find_item(context, &self.id).await?;
         let items = context.call(&ListPending { run: Some(id.run.to_string()) }).await?;
+        let is_proposal = items.iter().any(|item| item.id == id && item.kind == PendingKind::Proposal);
+        if let Some(reply) = self.value.as_deref().filter(|_| is_proposal) {
+            let stand_in = Resolution::Happened(Some(contents(reply).map_err(Error::Usage)?.into()));
+            return decide(context, vec![id], stand_in, "answered").await;
+        }
         let Some(item) = items.iter().find(|item| item.id == id && item.kind == PendingKind::Question) else {
             // The runtime says what it is, or what became of it.
             return decide(context, vec![id], Resolution::Answer(Json::null()), "answered").await;

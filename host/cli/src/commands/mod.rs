@@ -6,6 +6,7 @@ pub mod config;
 pub mod decide;
 pub mod export;
 pub mod follow;
+pub mod fork;
 pub mod init;
 pub mod inspect;
 pub mod manual;

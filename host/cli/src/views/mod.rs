@@ -2,6 +2,7 @@
 //!
 //! Invariant: every line goes through [`text::safe`], so a guest's text stays text.
 
+pub mod diff;
 pub mod events;
 pub mod graph;
 pub mod list;

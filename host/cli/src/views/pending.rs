@@ -13,7 +13,7 @@ const MOST_LINES: usize = 12;
 const LONGEST_LINE: usize = 400;
 const USUAL_LIMIT: usize = 20;
 
-/// List what waits for a person: approvals, questions, effects in doubt and missing secrets
+/// List what waits for a person: approvals, questions, effects in doubt, missing secrets and forks' proposals
 #[derive(clap::Args)]
 pub struct Args {
     /// Only the items of this run
@@ -47,6 +47,9 @@ pub fn describe(item: &PendingItem, full: bool) -> Vec<String> {
         PendingKind::Approval => ("approval", format!("plane approve {id}, or plane reject {id}")),
         PendingKind::Question => ("question", format!("plane answer {id} VALUE, or plane reject {id}")),
         PendingKind::InDoubt => ("in doubt", format!("plane resolve {id} --happened, --again or --fail")),
+        PendingKind::Proposal => {
+            ("proposal", format!("plane answer {id} REPLY to stand in for it, or plane approve {id} to really send it"))
+        }
         PendingKind::Secret => ("secret", format!("plane resume {run} --secret …")),
     };
     let until = item.deadline.map(|deadline| format!(", until {}", moment(deadline))).unwrap_or_default();

@@ -43,6 +43,8 @@ fn facts(run: &Shown) -> Vec<(&'static str, String)> {
         ("started", moment(run.started)),
     ];
     facts.extend(run.parent.map(|parent| ("parent", parent.to_string())));
+    facts.extend(run.fork_of.map(|original| ("fork of", original.to_string())));
+    facts.extend(run.fork_files.as_ref().map(|files| ("files", files.display().to_string())));
     facts.extend(run.key.clone().map(|key| ("key", key)));
     facts.extend(run.labels.iter().map(|(name, value)| ("label", format!("{name}={value}"))));
     facts.extend(run.grants.iter().map(|grant| ("grant", grant.clone())));

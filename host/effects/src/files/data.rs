@@ -88,7 +88,9 @@ impl Planner {
     /// The file behind a handle, which is opened again if it is not held.
     pub fn reach(&self, handle: &Handle, access: Access) -> Result<OpenFile, Stop> {
         let want = Want { access, ..Want::READ };
-        if let Some(open) = self.handles.get(handle).filter(|open| open.writable || access == Access::Read) {
+        // An overlay may have taken over a file since it was opened to read.
+        let reads_the_same = access == Access::Read && (self.overlay.is_none() || handle.removed);
+        if let Some(open) = self.handles.get(handle).filter(|open| open.writable || reads_the_same) {
             self.terms(&handle.path, &open.real, want)?;
             return Ok(open);
         }

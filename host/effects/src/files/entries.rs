@@ -125,7 +125,7 @@ impl Planner {
     /// A name that the node may give to another file. That changes the directory, so a grant's own
     /// name is not the node's to change.
     fn entry(&self, path: &str) -> Result<Place, Stop> {
-        let place = self.locate(path, Want::ENTRY)?;
+        let place = self.find(path, Want::ENTRY)?;
         if self.shared.homes.leads_to_one(&place.real) {
             return Err(refusal::home(path));
         }
@@ -133,7 +133,7 @@ impl Planner {
             return Err(FileError::Invalid.into());
         }
         match place.real.parent().and_then(|parent| files::terms(&self.grants, parent, Access::Write)) {
-            Some(_) => Ok(place),
+            Some(_) => self.take_over(path, place, true),
             None => Err(refusal::uncovered(&self.grants, path, &place.real, Want::ENTRY)),
         }
     }

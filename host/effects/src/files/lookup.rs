@@ -32,18 +32,24 @@ impl Planner {
 
     pub fn list(&self, path: &str) -> Result<Plan, Stop> {
         let place = self.locate(path, Want { directory: true, ..Want::READ })?;
-        let dir = place.enter()?;
-        let mut entries = Vec::new();
-        for entry in dir.entries()? {
-            let entry = entry?;
-            let name = entry.file_name();
-            let metadata = match entry.metadata() {
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
-                metadata => metadata?,
-            };
-            // Were a home listed, every guest that walks a tree would fail on reaching it.
-            if !(metadata.is_dir() && self.is_home(&dir, &place.real, &name)) {
-                entries.push(Entry { name: name.to_string_lossy().into(), kind: kind(&metadata), id: id(&metadata) });
+        let twin =
+            self.overlay.as_ref().filter(|_| !place.is_taken).and_then(|it| Some((it, it.twin(&place.real).ok()?)));
+        let is_taken =
+            |name: &OsStr| twin.as_ref().is_some_and(|(overlay, _)| overlay.has_taken(&place.real.join(name)));
+        let (own, mut entries) = (place.enter()?, Vec::new());
+        for (dir, has_the_taken) in [(&own, false)].into_iter().chain(twin.as_ref().map(|(_, twin)| (twin, true))) {
+            for entry in dir.entries()? {
+                let entry = entry?;
+                let name = entry.file_name();
+                let metadata = match entry.metadata() {
+                    Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
+                    metadata => metadata?,
+                };
+                // Were a home listed, every guest that walks a tree would fail on reaching it.
+                if is_taken(&name) == has_the_taken && !(metadata.is_dir() && self.is_home(dir, &place.real, &name)) {
+                    let name = name.to_string_lossy().into();
+                    entries.push(Entry { name, kind: kind(&metadata), id: id(&metadata) });
+                }
             }
         }
         entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));

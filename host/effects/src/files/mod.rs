@@ -10,6 +10,7 @@ mod held;
 mod homes;
 mod locks;
 mod lookup;
+mod overlay;
 mod place;
 mod plan;
 mod refusal;
@@ -17,12 +18,15 @@ mod refusal;
 use std::{path::PathBuf, sync::Arc};
 
 use plane_graph::{
+    Time,
     effect::{Class, EffectReply, Verdict},
     file::{FileCall, FileReply},
+    grants::Grants,
     seam::{Acted, Attempt, Denial, Intent, Permit},
     value,
 };
 
+pub use self::overlay::Overlay;
 use self::{
     error::Stop,
     held::{Handles, Held},
@@ -40,17 +44,19 @@ pub struct Files {
 struct Shared {
     homes: Homes,
     locks: Locks,
+    /// Held while an overlay takes a path over.
+    taking: parking_lot::Mutex<()>,
 }
 
 impl Files {
     /// No guest reaches the `protected` directories, whatever it is granted.
     pub fn new(protected: Vec<PathBuf>) -> Self {
-        let shared = Shared { homes: Homes::new(&protected), locks: Locks::new() };
+        let shared = Shared { homes: Homes::new(&protected), locks: Locks::new(), taking: Default::default() };
         Self { shared: Arc::new(shared), held: Arc::default() }
     }
 
     pub fn session(&self) -> FileSession {
-        FileSession { shared: self.shared.clone(), handles: self.held.session() }
+        FileSession { shared: self.shared.clone(), handles: self.held.session(), overlay: None }
     }
 }
 
@@ -58,9 +64,34 @@ impl Files {
 pub struct FileSession {
     shared: Arc<Shared>,
     handles: Arc<Handles>,
+    overlay: Option<Overlay>,
 }
 
 impl FileSession {
+    /// Given an overlay, it makes every change there.
+    #[must_use]
+    pub fn behind(self, overlay: Option<Overlay>) -> Self {
+        Self { overlay, ..self }
+    }
+
+    /// Whether the overlay differs from the disk in what `call` would read.
+    pub async fn has_changed(&self, call: &FileCall, grants: &Grants) -> bool {
+        let (planner, call) = (self.planner(grants, Time::default(), None), call.clone());
+        blocking(move || call.paths().into_iter().any(|path| planner.has_changed(path))).await
+    }
+
+    fn planner(&self, grants: &Grants, now: Time, earlier: Option<Earlier>) -> Planner {
+        Planner {
+            shared: self.shared.clone(),
+            handles: self.handles.clone(),
+            overlay: self.overlay.clone(),
+            met_overlay: Default::default(),
+            grants: grants.files.clone(),
+            now,
+            earlier,
+        }
+    }
+
     /// Whether it holds a removed file, which another session could not open.
     pub fn holds_open(&self) -> bool {
         self.handles.holds_nameless()
@@ -69,13 +100,8 @@ impl FileSession {
     pub async fn check(&self, call: &FileCall, attempt: &Attempt<'_>) -> Result<Permit, Denial> {
         let earlier = (attempt.earlier.as_ref())
             .map(|earlier| Earlier { prior: value::decode(&earlier.prior).unwrap_or_default() });
-        let planner = Arc::new(Planner {
-            shared: self.shared.clone(),
-            handles: self.handles.clone(),
-            grants: attempt.grants.files.clone(),
-            now: attempt.earlier.as_ref().map_or(attempt.now, |earlier| earlier.time),
-            earlier,
-        });
+        let now = attempt.earlier.as_ref().map_or(attempt.now, |earlier| earlier.time);
+        let planner = Arc::new(self.planner(attempt.grants, now, earlier));
         let (locks, mut locked) = (&self.shared.locks, None::<Locked>);
         // A plan tells which paths to lock. If another change came between, it is made again under the locks.
         loop {

@@ -10,6 +10,7 @@ use std::{
     fs::File,
     io,
     path::{Path, PathBuf},
+    sync::atomic::Ordering::Relaxed,
 };
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsExt, OpenOptionsFollowExt, ambient_authority};
@@ -54,6 +55,8 @@ pub struct Place {
     pub real: PathBuf,
     /// None if nothing has the name.
     pub found: Option<Metadata>,
+    /// An overlay has taken it over, so `dir` is there.
+    pub is_taken: bool,
 }
 
 impl Place {
@@ -80,8 +83,14 @@ impl Place {
 }
 
 impl Planner {
-    /// Where a path can be read in two ways, the reading of which more exists is meant.
+    /// In a fork, a place that is to be changed is in the overlay.
     pub fn locate(&self, path: &str, want: Want) -> Result<Place, Stop> {
+        let place = self.find(path, want)?;
+        if want.access == Access::Write { self.take_over(path, place, false) } else { Ok(place) }
+    }
+
+    /// Where a path can be read in two ways, the reading of which more exists is meant.
+    pub fn find(&self, path: &str, want: Want) -> Result<Place, Stop> {
         let rank = |walked: &Result<Place, Stop>| match walked {
             Ok(place) => u8::from(place.found.is_none()),
             Err(Stop::Refused(_)) => 2,
@@ -133,12 +142,12 @@ impl Planner {
         if path.ends_with("/.") {
             ahead.push_back(".".into());
         }
-        let mut links = 0;
+        let (mut links, mut is_taken) = (0, false);
         for _ in 0..MOST_STEPS {
             let name = ahead.pop_front().unwrap_or_else(|| ".".into());
             let last = ahead.is_empty();
             if name == "/" {
-                (dir, real) = (root()?, PathBuf::from("/"));
+                (dir, real, is_taken) = (root()?, PathBuf::from("/"), false);
                 continue;
             }
             if name == ".." {
@@ -159,6 +168,10 @@ impl Planner {
             if homes::shows_process(&dir, &name) {
                 return Err(refusal::process(path));
             }
+            if let Some(overlay) = self.overlay.as_ref().filter(|it| !is_taken && name != "." && it.has_taken(&next)) {
+                (dir, is_taken) = (overlay.twin(&real)?, true);
+                self.met_overlay.store(true, Relaxed);
+            }
             let found = match dir.symlink_metadata(&name) {
                 Err(error) if last && error.kind() == io::ErrorKind::NotFound => None,
                 found => Some(found?),
@@ -175,13 +188,13 @@ impl Planner {
                 Some(found) if found.is_dir() => Some(dir.open_dir_nofollow(&name)?),
                 _ => None,
             };
-            let shared = found.as_ref().is_some_and(|found| self.shared.homes.share(found));
+            let shared = !is_taken && found.as_ref().is_some_and(|found| self.shared.homes.share(found));
             let forges = last && want.access == Access::Write && homes::is_store_name(&name);
             if shared || forges || inner.as_ref().is_some_and(homes::is_home) {
                 return Err(refusal::home(path));
             }
             if last {
-                return Ok(Place { dir, name, real: next, found });
+                return Ok(Place { dir, name, real: next, found, is_taken });
             }
             (dir, real) = (inner.ok_or(FileError::NotDirectory)?, next);
         }

@@ -1,6 +1,10 @@
 //! Turns a call into a reply or a change. All of it blocks, so it runs on threads of its own.
 
-use std::{io, path::PathBuf, sync::Arc};
+use std::{
+    io,
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use plane_graph::{
     Time,
@@ -8,7 +12,7 @@ use plane_graph::{
     grants::files::FileGrant,
 };
 
-use super::{Shared, error::Stop, held::Handles};
+use super::{Overlay, Shared, error::Stop, held::Handles};
 
 /// What a new name counts against the `disk` budget, so that empty files are not free.
 pub const ENTRY_BYTES: u64 = 512;
@@ -49,6 +53,9 @@ pub struct Earlier {
 pub struct Planner {
     pub(super) shared: Arc<Shared>,
     pub handles: Arc<Handles>,
+    pub overlay: Option<Overlay>,
+    /// Whether a path has led into the overlay.
+    pub met_overlay: AtomicBool,
     pub grants: Vec<FileGrant>,
     /// The time of the first attempt.
     pub now: Time,

@@ -134,6 +134,7 @@ impl Auditor {
                     self.charge(inherited * INHERITED_CALL_BYTES).map_err(Stop::reading(event.seq))?;
                 }
                 Kind::Called(CallKind::Link(child)) => found.children.push(*child),
+                Kind::Forked(_) => found.children.clear(),
                 Kind::Erased(events) => {
                     if let Some(&kept) = events.iter().find(|seq| !blank.remove(seq)) {
                         let why = "its value is still there, though an erasure names it; erase it again";

@@ -83,13 +83,15 @@ impl Erasure {
             match &event.kind {
                 Kind::Erased(events) => doomed.extend(events),
                 Kind::Called(CallKind::Link(child)) => plan.children.push(*child),
+                // Those so far are the original's.
+                Kind::Forked(_) => plan.children.clear(),
                 _ => {}
             }
             plan.is_in_structure |= searches && needles.are_in(&encode(&names(&event)));
             let is_named = choice.all
                 || choice.events.contains(&event.seq)
                 || event.node.is_some_and(|node| choice.nodes.contains(&node));
-            if event.seq > 0
+            if !matches!(event.kind, Kind::Started(_) | Kind::Forked(_))
                 && has_value(&event)
                 && (is_named || (searches && needles.are_in(&log.bytes_of(&event).await?)))
             {

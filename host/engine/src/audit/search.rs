@@ -96,7 +96,9 @@ impl Engine {
 async fn terms_of(log: &Log, event: &Event) -> Result<Vec<String>, Failure> {
     Ok(match (&event.kind, &event.actor) {
         (Kind::Pinned(pin), _) => vec![format!("build {}", pin.digest)],
-        (Kind::Decided { decision: Decision::Approved, .. }, Actor::Person(name)) => vec![format!("approver {name}\n")],
+        (Kind::Decided { decision: Decision::Approved | Decision::LetThrough, .. }, Actor::Person(name)) => {
+            vec![format!("approver {name}\n")]
+        }
         (Kind::Returned { ok: false } | Kind::Ended(Ending::Failed), _) => {
             Vec::from_iter(log.kept_of::<Failure>(event).await?.map(|failure| format!("error {failure}")))
         }

@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use plane_graph::{
-    Blob, Failure, Json, RunId, Seq,
+    Blob, Failure, FailureKind, Json, RunId, Seq,
     call::Request,
     event::{Decision, Kind, Payload, PendingKind},
     fold::Pending,
@@ -55,17 +55,17 @@ impl TryFrom<String> for PendingId {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Resolution {
-    /// If `params` is given, it must be what was asked about.
+    /// If `params` is given, it must be what was asked about. A proposal is let through.
     Approve {
         params: Option<Json>,
     },
-    /// For an approval or a question.
+    /// For an approval, a question or a proposal.
     Reject {
         reason: Option<String>,
     },
     /// A JSON string, or a value that fits the question's form.
     Answer(Json),
-    /// With the effect's result, or else an empty success.
+    /// With the effect's result, or else an empty success. For a proposal, that is a stand-in.
     Happened(Option<Blob>),
     Again,
     Fail,
@@ -73,14 +73,15 @@ pub enum Resolution {
 
 impl Resolution {
     fn as_event(&self, id: PendingId, kind: PendingKind) -> Result<(Decision, Payload), Failure> {
-        use PendingKind::{Approval, InDoubt, Question, Secret};
+        use PendingKind::{Approval, InDoubt, Proposal, Question, Secret};
         Ok(match (self, kind) {
             (Self::Approve { .. }, Approval) => (Decision::Approved, Payload::None),
-            (Self::Reject { reason }, Approval | Question) => {
+            (Self::Approve { .. }, Proposal) => (Decision::LetThrough, Payload::None),
+            (Self::Reject { reason }, Approval | Question | Proposal) => {
                 (Decision::Rejected, reason.as_ref().map_or(Payload::None, Payload::of))
             }
             (Self::Answer(answer), Question) => (Decision::Answered, Payload::of(answer)),
-            (Self::Happened(result), InDoubt) => {
+            (Self::Happened(result), InDoubt | Proposal) => {
                 (Decision::Happened, result.as_ref().map_or(Payload::None, Payload::of))
             }
             (Self::Again, InDoubt) => (Decision::Again, Payload::None),
@@ -92,6 +93,12 @@ impl Resolution {
                     InDoubt => {
                         ("an effect in doubt", format!("`plane resolve {id} --happened`, `--again` or `--fail`"))
                     }
+                    Proposal => (
+                        "a proposal",
+                        format!(
+                            "`plane answer {id} REPLY` for a stand-in, `plane approve {id}` or `plane reject {id}`"
+                        ),
+                    ),
                     Secret => ("a missing secret", format!("`plane resume {} --secret …`", id.run)),
                 };
                 return Err(Failure::invalid(format!("{id} is {what}")).hint(format!("use {how}")));
@@ -144,11 +151,22 @@ impl Engine {
         };
         open.lock().open_item(id, call)?;
         let (decision, value) = resolution.as_event(id, kind)?;
-        resolution.check_against(&open.log.value(call).await?)?;
+        let request = open.log.value(call).await?;
+        resolution.check_against(&request)?;
         {
             let mut run = open.lock();
             let node = run.state.holder(run.open_item(id, call)?.node);
             run.append(Some(node), person(by), Kind::Decided { call, decision }, value);
+            match (&request, decision) {
+                (Request::Notify { run: to, message }, Decision::LetThrough) => {
+                    run.notify(node, call, to.parse()?, message)
+                }
+                (Request::Notify { .. }, Decision::Happened) => run.hear(node, call, &Ok(Json::null())),
+                (Request::Notify { .. }, _) => {
+                    run.hear(node, call, &Err(Failure::new(FailureKind::Rejected, format!("rejected by {by}"))));
+                }
+                _ => {}
+            }
             run.touch(node);
         }
         open.acknowledge().await

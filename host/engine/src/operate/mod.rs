@@ -4,11 +4,13 @@
 //! state of the run, and it is acknowledged only once it is on disk. `by` names who asks.
 
 mod decide;
+mod fork;
 mod retry;
 mod send;
 mod upgrade;
 
 pub use decide::{PendingId, Resolution};
+pub use fork::{ForkPoint, Forked, NewFork};
 use plane_graph::{
     Failure, RunId,
     event::{Actor, CancelReason, Decision, Kind, Payload, PendingKind, Settings},

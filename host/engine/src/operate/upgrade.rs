@@ -126,6 +126,14 @@ impl Engine {
             state.node(node).has_code_to_run() && builds.iter().any(|new| new.name == pin.name && new != pin)
         };
         let nodes: Vec<NodeId> = state.places.iter().map(|place| place.holder).filter(is_outdated).collect();
+        for build in builds {
+            let plugin = self.plugin(build.digest).await?;
+            let own = nodes.iter().filter(|&&node| state.plugin(node).name == build.name);
+            let mut types = own.map(|&node| plugin.node(&state.node(node).name));
+            if let Some(Err(missing)) = types.next().filter(|_| types.all(|found| found.is_err())) {
+                return Err(missing.context(format_args!("this is not a build of `{}`", build.name)));
+            }
+        }
         let differences = Rerun::trial(self, history, builds).await?.compare(&nodes).await?;
         let mut obstacles: HashMap<_, _> = differences.into_iter().map(|found| (found.node, found.what)).collect();
         Ok(nodes.into_iter().map(|node| (node, obstacles.remove(&node))).collect())

@@ -115,6 +115,7 @@ impl Guard<'_> {
     fn timeout(&self, id: NodeId) -> Option<(Time, CancelReason)> {
         let node = self.state.node(id);
         let span = node.options.as_ref().and_then(|options| options.timeout_ms).map(Duration::from_millis);
+        let span = span.map(|span| span.saturating_add(self.state.gaps_since_start(id)));
         let own = span.zip(node.began_at).map(|(span, began)| (began.after(span), CancelReason::Timeout));
         let runs = self.state.deadline.filter(|_| node.parent.is_none()).map(|time| (time, CancelReason::RunTimeout));
         runs.into_iter().chain(own).min_by_key(|&(time, _)| time)

@@ -71,6 +71,12 @@ impl Guard<'_> {
         self.hurry();
     }
 
+    /// Sends the notification that `node` made at `call`.
+    pub fn notify(&mut self, node: NodeId, call: Seq, to: RunId, message: &Message) {
+        let (from, plugin) = (Link { run: self.run.id, call }, self.state.plugin(node).name.clone());
+        self.post(to, &Letter::Notify { from, top: self.top_run(), plugin, message: message.clone() });
+    }
+
     /// Tells a run that sent a message what became of it.
     pub fn send_receipt(&mut self, sender: Option<Link>, refusal: Option<Failure>) {
         if let Some(Link { run, call }) = sender {
@@ -170,7 +176,7 @@ impl Guard<'_> {
         }
     }
 
-    fn hear(&mut self, caller: NodeId, call: Seq, outcome: &Result<Json, Failure>) {
+    pub fn hear(&mut self, caller: NodeId, call: Seq, outcome: &Result<Json, Failure>) {
         let node = self.state.holder(caller);
         self.append(Some(node), Actor::Host, Kind::Heard { call, ok: outcome.is_ok() }, Payload::of(outcome));
         self.touch(node);
@@ -268,6 +274,7 @@ impl Run {
         let grants = Arc::unwrap_or_clone(self.grants(id).await?);
         let step = self.lock().state.node(id).step;
         let body: StepBody = self.log.value(step).await?;
+        let fork = self.fork_for_child(id, &body.input).await?;
 
         let mut run = self.lock();
         let node = run.state.node(id);
@@ -293,6 +300,7 @@ impl Run {
             labels: new.labels.clone(),
             parent: Some(Link { run: self.id, call: step }),
             top: Some((run.top_run(), run.depth() + 1)),
+            fork,
             restored: run.state.restored,
             ..Launch::default()
         };

@@ -7,6 +7,7 @@
 mod advance;
 mod authority;
 mod dispatch;
+mod fork;
 mod keeper;
 mod letters;
 mod load;
@@ -52,12 +53,16 @@ pub(crate) struct Run {
     durability: watch::Sender<keeper::Durability>,
     /// Held while letters are read, until their effect is on disk.
     inbox: tokio::sync::Mutex<()>,
+    /// For a fork.
+    original: tokio::sync::OnceCell<Option<Box<crate::original::Original>>>,
 }
 
 #[derive(Default)]
 pub(crate) struct Inner {
     pub state: RunState,
     pub seed: Digest,
+    /// For a fork: the seed before each of its cuts.
+    earlier_seeds: Vec<Digest>,
     pub settings: Arc<Settings>,
     unsaved: keeper::Unsaved,
     schedule: dispatch::Schedule,

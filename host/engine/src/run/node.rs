@@ -124,7 +124,7 @@ impl Run {
                 node_type: node.name.clone(),
                 input: Json(String::new()),
                 attached: node.step == run.state.node(NodeId::ROOT).step && run.state.launch.parent.is_none(),
-                seed: run.seed.derive(node.seeded_by.0.into()),
+                seed: run.seed_after(run.state.node(node.seeded_by).cuts_before.into()).derive(node.seeded_by.0.into()),
                 limits: run.limits(id),
             };
             (node.plugin, node.step, job)

@@ -75,15 +75,16 @@ fn live_from(state: &RunState, node: NodeId) -> Seq {
 
 impl Guard<'_> {
     /// Retries a node, and with it the descendants whose failure it does not inherit. Each takes
-    /// the latest build of its plugin.
+    /// the latest build of its plugin, unless a policy retries it: an upgrade may have passed it by.
     pub fn retry(&mut self, plan: &RetryPlan, by: Actor) {
         let first_touched = self.changed.len();
         for (of, live_from) in plan.nodes(&self.state) {
             let attempt = if of == plan.of { plan.attempt } else { 1 };
             let failed = self.state.node(of);
+            let latest = self.state.plugin_named(&self.state.plugin(of).name).filter(|_| plan.attempt == 1);
             let birth = Birth {
                 origin: Origin::Retry { of, live_from, not_before: plan.not_before, attempt },
-                plugin: self.state.plugin_named(&self.state.plugin(of).name).unwrap_or(failed.plugin),
+                plugin: latest.unwrap_or(failed.plugin),
                 name: failed.name.clone(),
                 causes: Box::default(),
                 narrows: false,

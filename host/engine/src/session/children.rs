@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plane_graph::{
-    Failure, FailureKind, NodeId,
+    Failure, FailureKind, NodeId, RunId,
     call::{Reply, WhichRun},
     event::{Actor, Birth, Origin, Payload},
     fold::{EntryKind, RunState},
@@ -128,15 +128,20 @@ impl Caller {
     pub(super) async fn run_id(&mut self, which: WhichRun) -> Answered {
         let (holder, id) = {
             let run = self.run.lock();
+            // What a fork copied must replay with the ids that the original had.
+            let node = run.state.node(self.node);
+            let next_event = self.cursor.upcoming().map(|index| node.record[index].call).or(node.exit);
+            let (current, seed) = run.identity_at(next_event.unwrap_or(run.state.len));
             let child = match which {
-                WhichRun::Current => return Ok(Reply::Run(Some(self.run.id))),
+                WhichRun::Current => return Ok(Reply::Run(Some(current))),
                 WhichRun::Parent => return Ok(Reply::Run(run.state.launch.parent.map(|link| link.run))),
                 WhichRun::OfChild(child) => child,
             };
             if !(run.state.is_child(self.node, child) && run.state.node(child).is_own_run()) {
                 return Ok(Reply::Failed(Failure::invalid(format!("node {child} is not a child run of this node"))));
             }
-            (run.state.holder(child), run.child_run(run.state.node(child).step))
+            let holder = run.state.holder(child);
+            (holder, RunId::of_child(seed, run.state.node(holder).step))
         };
         // A notification that follows must not overtake the letter that starts the run.
         if self.mode == Mode::Live {

@@ -177,7 +177,7 @@ impl Caller {
                 if launched.yields_to_cancel() { self.unless_cancelled(action).await } else { Some(action.await) };
             let (verdict, reply) = match acted {
                 None => continue,
-                Some(Acted::Replied(reply, verdict)) => (verdict, Reply::Effect(reply)),
+                Some(Acted::Replied(reply, verdict)) => (verdict, Reply::Effect(self.with_fork_config(reply))),
                 Some(Acted::Failed(failure)) => (verdict_of(&failure), Reply::Failed(failure)),
                 Some(Acted::Lost { why, .. }) if launched.class == Some(Class::Once) => {
                     self.run.lock().ask(self.node, call, PendingKind::InDoubt, None, Some(&why));
@@ -210,9 +210,9 @@ impl Caller {
                 return Ok(None);
             }
             self.require_live()?;
-            let (is_pending, decided) = {
+            let (is_pending, decided, is_fork) = {
                 let state = &self.run.lock().state;
-                (state.pending.contains_key(&call), state.decided.get(&call).copied())
+                (state.pending.contains_key(&call), state.decided.get(&call).copied(), state.launch.fork.is_some())
             };
             if is_pending {
                 self.await_event(call, |run| (!run.state.pending.contains_key(&call)).then_some(())).await?;
@@ -221,6 +221,11 @@ impl Caller {
             let decision = decided.map(|(decision, _)| decision);
             if let Some((verdict, reply)) = self.decided_reply(effect, decided).await? {
                 self.run.lock().answer_with(node, call, verdict, &reply);
+                continue;
+            }
+            let is_let_through = matches!(decision, Some(Decision::LetThrough | Decision::Again));
+            let is_held_back = is_fork && entry.attempted.is_none() && !is_let_through;
+            if is_held_back && Box::pin(self.follow_original(call, effect, decision)).await? {
                 continue;
             }
             let may_not_repeat =
@@ -255,7 +260,12 @@ impl Caller {
                 self.run.lock().ask(node, call, PendingKind::InDoubt, None, Some(why));
                 continue;
             }
-            if ask && entry.attempted.is_none() && !matches!(decision, Some(Decision::Approved | Decision::Again)) {
+            // A fork's changes to files go to its overlay.
+            if is_held_back && class.is_some_and(|it| it != Class::Repeatable) && !matches!(effect, Effect::File(_)) {
+                self.run.lock().ask(node, call, PendingKind::Proposal, None, None);
+                continue;
+            }
+            if ask && entry.attempted.is_none() && !is_let_through && decision != Some(Decision::Approved) {
                 self.run.lock().ask(node, call, PendingKind::Approval, None, None);
                 continue;
             }
@@ -385,17 +395,25 @@ impl Caller {
         }
     }
 
-    async fn effects(&mut self) -> Answered<Arc<dyn Effects>> {
+    pub(super) async fn effects(&mut self) -> Answered<Arc<dyn Effects>> {
         if let Some(effects) = &self.effects {
             return Ok(effects.clone());
         }
         let (plugin, mut context) = {
             let run = self.run.lock();
             let node = run.state.node(self.node);
+            let in_fork = run.state.launch.fork.is_some();
             let (plugin_name, node_type) = (run.state.plugin(self.node).name.clone(), node.name.clone());
             (
                 node.plugin,
-                NodeContext { run: run.top_run(), node: self.node, plugin_name, node_type, config_defaults: None },
+                NodeContext {
+                    run: run.top_run(),
+                    node: self.node,
+                    plugin_name,
+                    node_type,
+                    config_defaults: None,
+                    in_fork,
+                },
             )
         };
         context.config_defaults.clone_from(&self.run.plugin(plugin).await?.description().config);

@@ -7,6 +7,7 @@
 
 mod children;
 mod effect;
+mod fork;
 mod load;
 mod record;
 mod request;

@@ -37,6 +37,11 @@ impl Cursor {
         !self.own.is_empty()
     }
 
+    /// Where in the record the next call is.
+    pub fn upcoming(&self) -> Option<usize> {
+        self.inherited.clone().chain(self.own.clone()).next()
+    }
+
     pub fn is_at_end(&self) -> bool {
         !self.has_inherited_left() && !self.has_own_left()
     }

@@ -6,15 +6,12 @@ use plane_graph::{
     Failure, FailureKind, Json, NodeId, RunId, Seq,
     call::{Note, Reply, Request},
     effect::Verdict,
-    event::{Actor, Answer, CallKind, CancelReason, Decision, Kind, Link, Payload, PendingKind},
+    event::{Actor, Answer, CallKind, CancelReason, Decision, Kind, Payload, PendingKind},
     limits::Limit,
 };
 
 use super::{Answered, Caller, Mode, Stop, children::check_child, record::Made};
-use crate::{
-    run::{Guard, Letter},
-    schema::Schema,
-};
+use crate::{run::Guard, schema::Schema};
 
 /// What can be told of a request without the run's state.
 fn check_values(request: &Request) -> Result<(), Failure> {
@@ -32,7 +29,7 @@ fn check_values(request: &Request) -> Result<(), Failure> {
 
 impl Guard<'_> {
     /// Records a request and does what it asks, apart from waiting.
-    fn make(&mut self, node: NodeId, request: &Request, value: Payload) -> Result<Seq, Failure> {
+    fn make(&mut self, node: NodeId, request: &Request, value: Payload, leaves_fork: bool) -> Result<Seq, Failure> {
         let kind = match request {
             Request::Note(_) => CallKind::Note,
             Request::Environment | Request::Mounts => CallKind::Setting,
@@ -56,13 +53,8 @@ impl Guard<'_> {
                 self.ask(node, call, kind, deadline, None);
             }
             Request::Respond { .. } => self.hurry(),
-            Request::Notify { run, message } => {
-                let (from, plugin) = (Link { run: self.run.id, call }, self.state.plugin(node).name.clone());
-                self.post(
-                    run.parse()?,
-                    &Letter::Notify { from, top: self.top_run(), plugin, message: message.clone() },
-                );
-            }
+            Request::Notify { .. } if leaves_fork => self.ask(node, call, PendingKind::Proposal, None, None),
+            Request::Notify { run, message } => self.notify(node, call, run.parse()?, message),
             _ => {}
         }
         Ok(call)
@@ -100,11 +92,13 @@ impl Caller {
     }
 
     async fn setting(&mut self, request: &Request) -> Answered<Option<Reply>> {
-        Ok(match request {
-            Request::Environment => Some(Reply::Environment(self.grants().await?.environment())),
-            Request::Mounts => Some(Reply::Mounts(self.grants().await?.mounts())),
-            _ => None,
-        })
+        let mut setting = match request {
+            Request::Environment => Reply::Environment(self.grants().await?.environment()),
+            Request::Mounts => Reply::Mounts(self.grants().await?.mounts()),
+            _ => return Ok(None),
+        };
+        Box::pin(self.add_original_setting(&mut setting)).await?;
+        Ok(Some(setting))
     }
 
     async fn record_request(&mut self, request: &Request) -> Answered<Seq> {
@@ -112,6 +106,10 @@ impl Caller {
         self.go_live(value.size()).await?;
         let setting = self.setting(request).await?;
         let checked = check_values(request);
+        let leaves_fork = match request {
+            Request::Notify { run, .. } if checked.is_ok() => Box::pin(self.run.is_fork_without(run.parse()?)).await?,
+            _ => false,
+        };
 
         let mut run = self.run.lock();
         let limits = run.limits(node);
@@ -127,7 +125,7 @@ impl Caller {
         let call = run.state.len;
         if can_fail && run.must_land_cancel(node) {
             run.fail_unstarted(node, made, None);
-        } else if let Err(failure) = checked.and_then(|()| run.make(node, request, value)) {
+        } else if let Err(failure) = checked.and_then(|()| run.make(node, request, value, leaves_fork)) {
             run.fail_unstarted(node, made, Some(failure));
         } else if let Some(reply) = setting {
             run.answer_with(node, call, Verdict::Applied, &reply);

@@ -1,6 +1,7 @@
 //! The engine, on closures for guests, a fake world and a simulated clock.
 
 mod cancelling;
+mod forks;
 mod growth;
 mod recovery;
 mod retries;

@@ -63,6 +63,7 @@ impl RunState {
             Kind::Began => {
                 let node = self.living(event.node)?;
                 self.node_mut(node).began_at = Some(event.time);
+                self.node_mut(node).cuts_before = self.cuts.len() as u16;
                 self.set_block(node, None);
             }
             Kind::Called(kind) => self.called(self.living(event.node)?, event, *kind)?,
@@ -94,7 +95,12 @@ impl RunState {
                     self.decided.insert(*call, (*decision, event.seq));
                 }
                 self.decisions.push((*call, event.seq));
-                self.unblock(self.holder(pending.node), &Block::Person(*call));
+                let node = self.holder(pending.node);
+                let notifies =
+                    self.node(node).entry(*call).is_some_and(|it| it.kind == EntryKind::Called(CallKind::Notify));
+                if self.node(node).block() == Some(&Block::Person(*call)) {
+                    self.set_block(node, notifies.then_some(Block::Run(*call)));
+                }
             }
             Kind::Heard { call, ok } => {
                 self.heard.insert(*call, (event.seq, *ok));
@@ -130,6 +136,15 @@ impl RunState {
                 self.decided.retain(|_, (decision, _)| *decision != Decision::Again);
             }
             Kind::Released => self.restored = false,
+            Kind::Forked(of) => {
+                require(self.launch.fork.is_some(), "its run is not a fork")?;
+                require(self.cuts.len() < u16::MAX.into(), "the run has been forked too often")?;
+                self.cut(event, *of);
+            }
+            &Kind::Recalled { call, from, class } => {
+                self.entry_mut(self.living(event.node)?, call)?.class = class;
+                self.recalled.insert(from);
+            }
         }
         Ok(())
     }
@@ -153,6 +168,7 @@ impl RunState {
             narrowed_by: None,
             account: 0,
             seeded_by: id,
+            cuts_before: self.cuts.len() as u16,
             attempt: 1,
             step: event.seq,
             outcome: None,
@@ -395,7 +411,7 @@ impl RunState {
             Answer::Reply(_) if entry.kind == EntryKind::Called(CallKind::Question) => {
                 decision.is_some_and(|decision| decision != Decision::Expired)
             }
-            _ => decision == Some(Decision::Rejected),
+            _ => matches!(decision, Some(Decision::Rejected | Decision::Happened)),
         };
         match answer {
             Answer::Reply(Verdict::Refused) => self.refusals.push(seq),
@@ -490,7 +506,7 @@ impl RunState {
     }
 
     /// The one place where a living node's status changes.
-    fn set_block(&mut self, id: NodeId, block: Option<Block>) {
+    pub(super) fn set_block(&mut self, id: NodeId, block: Option<Block>) {
         let before = match (&mut self.node_mut(id).live, block) {
             (None, None) => None,
             (live, block) => std::mem::replace(&mut live.get_or_insert_default().block, block),
@@ -504,12 +520,21 @@ impl RunState {
             }
             // A doubt outlasts its node, but nobody is left to hear any other answer.
             Some(Block::Person(call)) if self.node(id).block() != Some(&Block::Person(call)) => {
-                if self.pending.get(&call).is_some_and(|pending| pending.kind != PendingKind::InDoubt) {
+                let Some(&Pending { kind, asked, .. }) = self.pending.get(&call) else { return self.restate(id) };
+                if kind != PendingKind::InDoubt {
                     self.pending.remove(&call);
+                }
+                // No receipt will come for a notification that was only proposed.
+                if kind == PendingKind::Proposal {
+                    self.heard.insert(call, (asked, false));
                 }
             }
             _ => {}
         }
+        self.restate(id);
+    }
+
+    fn restate(&mut self, id: NodeId) {
         let node = self.node_mut(id);
         let was_waiting = node.status == NodeStatus::Waiting;
         node.status = match node.block() {

@@ -5,12 +5,14 @@
 //! Checked by `every_prefix_folds` and `no_event_makes_the_fold_panic`.
 
 mod apply;
+mod fork;
 mod node;
 mod summary;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use apply::Misfit;
+pub use fork::Cut;
 pub use node::{Block, Cancel, Entry, EntryKind, Family, Live, Node, NodeStatus, Place, PlaceId};
 pub use summary::{RunStatus, Summary};
 
@@ -52,6 +54,10 @@ pub struct RunState {
     pub erased: u64,
     /// It comes from a backup, and nobody has released it.
     pub restored: bool,
+    /// Where its log stops being a copy of another's. A fork of a fork may have several.
+    pub cuts: Vec<Cut>,
+    /// The original's answers that a fork has been given.
+    pub recalled: HashSet<Seq>,
     /// Nodes that have not ended, and those of them that wait.
     live_nodes: u32,
     blocked_nodes: u32,

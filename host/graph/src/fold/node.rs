@@ -31,6 +31,8 @@ pub struct Node {
     pub account: u32,
     /// The node from whose id its seed is derived: itself, or the one whose record it inherits.
     pub seeded_by: NodeId,
+    /// How many of the run's cuts came before it began.
+    pub cuts_before: u16,
     /// Counts the attempts that a retry policy has made, from 1.
     pub attempt: u32,
     /// The `Spawned` event whose value is its step.

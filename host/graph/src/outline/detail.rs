@@ -84,6 +84,7 @@ fn waits_for(state: &RunState, block: &Block) -> String {
             Some(PendingKind::Approval) => "an approval",
             Some(PendingKind::Question) => "an answer",
             Some(PendingKind::Secret) => "a secret",
+            Some(PendingKind::Proposal) => "a person to answer its proposal",
             _ => "a person to decide",
         }
         .into(),

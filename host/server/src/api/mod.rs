@@ -6,6 +6,7 @@
 //! made. One that only waits watches [`Caller::gone`].
 
 mod follow;
+pub(crate) mod fork;
 pub(crate) mod input;
 mod operate;
 mod plugins;
@@ -16,6 +17,7 @@ mod tidy;
 use std::{marker::PhantomData, sync::Arc};
 
 pub use follow::{Follow, Followed, Frame, News, Report, StartAndFollow, Watch};
+pub use fork::{FindForkFiles, FindForkPoint, Fork};
 pub use input::FeedInput;
 pub use operate::{
     Await, AwaitDelivery, Cancel, Decide, FindRun, ListCommands, ListSecrets, Replay, Resume, Retry, Secrets,
@@ -68,6 +70,9 @@ pub(crate) async fn dispatch(name: &str, body: wire::Frame, runtime: &Arc<Runtim
         runs::StartAndAwait,
         follow::StartAndFollow,
         follow::Follow,
+        fork::FindForkPoint,
+        fork::Fork,
+        fork::FindForkFiles,
         input::FeedInput,
         operate::FindRun,
         operate::Await,
@@ -98,6 +103,7 @@ pub(crate) async fn dispatch(name: &str, body: wire::Frame, runtime: &Arc<Runtim
         crate::views::Logs,
         crate::views::Why,
         crate::views::Graph,
+        crate::views::Diff,
         crate::views::ListPending,
         crate::views::Verify,
         crate::views::LatestHead,

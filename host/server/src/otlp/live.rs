@@ -109,7 +109,14 @@ impl Exporter {
         let (grants, mut limits) = (Grants { net: vec![grant], ..Grants::default() }, Limits::default());
         limits.set(Limit::EffectTime, timeout.as_millis() as u64);
         let (run, node, plugin_name, node_type) = (RunId::default(), NodeId::ROOT, "plane".into(), "otlp".into());
-        let effects = runtime.outside.enter(NodeContext { run, node, plugin_name, node_type, config_defaults: None });
+        let effects = runtime.outside.enter(NodeContext {
+            run,
+            node,
+            plugin_name,
+            node_type,
+            config_defaults: None,
+            in_fork: false,
+        });
         let attempt =
             Attempt { effect: &effect, grants: &grants, limits: &limits, now: SystemClock.now(), earlier: None };
         let acted = match effects.check(attempt).await {

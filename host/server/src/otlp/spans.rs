@@ -54,6 +54,7 @@ impl Tracer {
                 }
             }
             (Kind::Called(CallKind::Link(child)), ..) => self.children.push(*child),
+            (Kind::Forked(_), ..) => self.children.clear(),
             (Kind::Decided { call, .. }, Actor::Person(name), _) => drop(self.deciders.insert(*call, name.to_string())),
             (Kind::Answered { call, .. }, _, Some(node)) => {
                 let decider = self.deciders.remove(call);

@@ -146,7 +146,12 @@ fn actor(state: &RunState, event: &Event) -> String {
 fn describe(kind: &Kind, value: &str) -> String {
     let until = |deadline: &Option<Time>| deadline.map(|it| format!(" until {it}")).unwrap_or_default();
     match kind {
-        Kind::Started(launch) => launch.parent.map(|link| format!("by run {}", link.run)).unwrap_or_default(),
+        Kind::Started(launch) => {
+            let fork = launch.fork.as_ref().and_then(|fork| fork.of).map(|of| format!("as a fork of run {of}"));
+            Vec::from_iter(launch.parent.map(|link| format!("by run {}", link.run)).into_iter().chain(fork)).join(", ")
+        }
+        Kind::Forked(of) => format!("the events above are a copy of those of run {of}"),
+        Kind::Recalled { call, from, .. } => format!("call {call}: answered from event {from} of the original"),
         Kind::Configured { deadline } => format!("{value}{}", until(deadline)),
         Kind::Pinned(pin) => format!("{} {:.12}", pin.name, pin.digest),
         Kind::Spawned(birth) => match birth.origin {
@@ -248,7 +253,7 @@ impl Content {
             return Ok(None);
         }
         Ok(Some(match event.kind {
-            Kind::Started(_) | Kind::Answered { answer: Answer::DigestOnly, .. } => {
+            Kind::Started(_) | Kind::Forked(_) | Kind::Answered { answer: Answer::DigestOnly, .. } => {
                 Self::Digest(log.value_of(event).await?)
             }
             Kind::Configured { .. } => Self::Settings(log.value_of(event).await?),
@@ -270,6 +275,7 @@ impl Content {
             | Kind::Waited { .. }
             | Kind::Bounced { .. }
             | Kind::Cancelling { .. }
+            | Kind::Recalled { .. }
             | Kind::Cleared
             | Kind::Restored
             | Kind::Released => {

@@ -5,6 +5,7 @@
 //! prints it makes it safe.
 
 mod brief;
+mod diff;
 mod events;
 mod graph;
 mod list;
@@ -18,6 +19,7 @@ mod verify;
 mod why;
 
 pub use brief::{Brief, Glimpse};
+pub use diff::{Comparison, Diff, Mismatch, Totals};
 pub(crate) use events::tagged;
 pub use events::{EventRow, Events};
 pub use graph::{Drawing, Figure, Graph, Vertex};

@@ -9,7 +9,7 @@ use plane_engine::Outline;
 use plane_graph::{
     Digest, Failure, Json, NodeId, RunId, Seq,
     call::Reply,
-    event::Settings,
+    event::{Kind, Settings},
     fold::{NodeStatus, RunStatus},
     grants::Grants,
     step::StepBody,
@@ -63,6 +63,9 @@ pub struct Shown {
     pub erased: u64,
     /// It comes from a backup, so each of its writes waits for a person.
     pub restored: bool,
+    /// For a fork: the original, and where the files that it changed are.
+    pub fork_of: Option<RunId>,
+    pub fork_files: Option<std::path::PathBuf>,
     pub event_count: u64,
     pub node_count: u64,
     pub nodes: Vec<NodeRow>,
@@ -121,6 +124,13 @@ impl Request for Show {
             Some(seq) if log.event(seq).await?.value.size() <= largest => (log.kept(seq).await?, None),
             _ => (None, None),
         };
+        let (fork_of, top) = match &log.event(0).await?.kind {
+            Kind::Started(launch) => {
+                let top = launch.top.map_or(log.run(), |(top, _)| top);
+                launch.fork.as_ref().map_or((None, None), |fork| (fork.of, Some(top)))
+            }
+            _ => (None, None),
+        };
         Ok(Shown {
             id: log.run(),
             status: summary.status,
@@ -137,6 +147,8 @@ impl Request for Show {
             error,
             erased: facts.erased,
             restored: facts.restored,
+            fork_of,
+            fork_files: top.and_then(|top| runtime.outside.overlay(top).files()),
             event_count: facts.len,
             node_count: summary.nodes,
             nodes: if self.complete { nodes(&outline).await? } else { Vec::new() },

@@ -68,7 +68,14 @@ fn the_file_is_read_only_when_it_changes_and_a_mistake_leaves_running_nodes_alon
     let refresh = || file.refresh(|_| reads.set(reads.get() + 1)).map(drop);
     let (plugin_name, node_type, config_defaults) =
         ("p".into(), "n".into(), Some(json!({ "a": { "b": 1, "c": [1] } })));
-    let node = NodeContext { run: RunId::default(), node: NodeId::ROOT, plugin_name, node_type, config_defaults };
+    let node = NodeContext {
+        run: RunId::default(),
+        node: NodeId::ROOT,
+        plugin_name,
+        node_type,
+        config_defaults,
+        in_fork: false,
+    };
     let values = || Vec::from_iter(file.values_for(&node).unwrap().into_iter().map(|(key, it)| format!("{key}={it}")));
 
     fs::write(&path, "config.a.c = [2, 3]").unwrap();

@@ -126,7 +126,14 @@ impl Rig {
 
 fn enter(world: &Outside) -> Arc<dyn Effects> {
     let (plugin_name, node_type) = ("plugin".into(), "node".into());
-    world.enter(NodeContext { run: RUN, node: NodeId::ROOT, plugin_name, node_type, config_defaults: None })
+    world.enter(NodeContext {
+        run: RUN,
+        node: NodeId::ROOT,
+        plugin_name,
+        node_type,
+        config_defaults: None,
+        in_fork: false,
+    })
 }
 
 pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> HttpRequest {

@@ -1,0 +1,344 @@
+//! Compares two runs.
+//!
+//! Invariant: nodes are paired by where they stand: the same type, as the nth such child of paired
+//! parents. Retries and upgrades count as the step that they carry on, and times are never compared.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use plane_engine::{History, Log};
+use plane_graph::{
+    Failure, Json, NodeId, RunId, Seq,
+    call::{self, Note, Reply},
+    effect::EffectReply,
+    event::{CallKind, Origin},
+    file::FileReply,
+    fold::{Entry, EntryKind, NodeStatus, RunState, RunStatus},
+    http::HttpReply,
+    step::StepBody,
+    text::{shorten, where_they_part},
+    value::{encode, meaning},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ERASED, Subject,
+    events::{describe_reply, describe_request},
+};
+use crate::{
+    Runtime,
+    api::{Caller, Request},
+};
+
+const LONGEST_SHOWN: usize = 200;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Diff {
+    pub runs: [Subject; 2],
+    /// How many nodes that differ to list.
+    pub most: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Comparison {
+    pub same: bool,
+    pub runs: [Totals; 2],
+    /// How many steps are alike in both, and how many are not.
+    pub alike: u64,
+    pub differing: u64,
+    /// The first difference in each step, earliest first.
+    pub differences: Vec<Mismatch>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Totals {
+    pub id: RunId,
+    pub status: RunStatus,
+    pub build: String,
+    /// The start of the result or the failure.
+    pub outcome: Option<String>,
+    pub nodes: u64,
+    pub failed_nodes: u64,
+    pub effects: u64,
+    /// Those that were in fact attempted, and may have changed something.
+    pub writes: u64,
+    /// Those of the original's answers that a fork was given.
+    pub recalled: u64,
+    pub took_micros: u64,
+    pub record_bytes: u64,
+    pub disk_bytes: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Mismatch {
+    /// None in the run that lacks the step.
+    pub nodes: [Option<NodeId>; 2],
+    pub name: String,
+    /// `node`, `input`, `call`, `reply`, `output` or `outcome`.
+    pub what: String,
+    /// The call whose replies differ.
+    pub call: Option<String>,
+    pub sides: [String; 2],
+    /// Where it is in the first run or, if it is not there, in the second.
+    pub seq: Seq,
+}
+
+/// The first and the last node to work on a step.
+#[derive(Clone, Copy)]
+struct Step {
+    first: NodeId,
+    last: NodeId,
+}
+
+/// Numbers positions alike for both runs: the nth step of a type under a parent's position.
+type Positions<'a> = HashMap<(Option<usize>, &'a str, u32), usize>;
+
+fn steps<'a>(state: &'a RunState, positions: &mut Positions<'a>) -> BTreeMap<usize, Step> {
+    let (mut steps, mut of_node) = (BTreeMap::<usize, Step>::new(), Vec::<usize>::new());
+    let mut counts = HashMap::new();
+    for (id, node) in (0..).map(NodeId).zip(&state.nodes) {
+        let parent = node.parent.map(|parent| of_node[parent.0 as usize]);
+        let (position, is_new) = match node.origin {
+            Origin::Retry { of, .. } | Origin::Upgrade(of) => (of_node[of.0 as usize], false),
+            // A fork gave the step another input before it began.
+            Origin::Next(of) if state.node(of).began_at.is_none() => (of_node[of.0 as usize], true),
+            _ => {
+                let count = counts.entry((parent, node.name.as_str())).and_modify(|count| *count += 1).or_insert(0);
+                let next = positions.len();
+                (*positions.entry((parent, node.name.as_str(), *count)).or_insert(next), true)
+            }
+        };
+        let first = steps.get(&position).filter(|_| !is_new).map_or(id, |step| step.first);
+        steps.insert(position, Step { first, last: id });
+        of_node.push(position);
+    }
+    steps
+}
+
+/// Something to compare, and how it is shown.
+struct Told {
+    gist: Vec<u8>,
+    text: String,
+}
+
+impl Told {
+    fn text(text: impl Into<String>) -> Self {
+        let text: String = text.into();
+        Self { gist: meaning(text.as_bytes()).0.into(), text }
+    }
+
+    fn request(request: Option<call::Request>) -> Self {
+        use plane_graph::{effect::Effect, http::HttpCall};
+        let Some(request) = request else { return Self::text(ERASED) };
+        let text = describe_request(&request);
+        match &request {
+            call::Request::Effect(effect @ Effect::Http(HttpCall::Send(sent))) => {
+                let headers =
+                    sent.headers.iter().map(|(name, value)| format!(" {name}: {}", String::from_utf8_lossy(value)));
+                let text = format!("{text} {}{}", String::from_utf8_lossy(&sent.body), String::from_iter(headers));
+                Self { gist: effect.meaning().0.into(), text }
+            }
+            call::Request::Effect(effect) => Self { gist: effect.meaning().0.into(), text },
+            _ => Self::text(text),
+        }
+    }
+
+    /// Leaves out headers, times and who approved, which differ between any two runs.
+    fn reply(reply: Option<Reply>) -> Self {
+        let lossy = String::from_utf8_lossy;
+        match &reply {
+            None => Self::text(ERASED),
+            Some(Reply::Approved(_)) => Self::text("approved"),
+            Some(Reply::Effect(EffectReply::Http(HttpReply::Response(response)))) => Self {
+                gist: encode(&(response.status, response.rest.is_none().then(|| meaning(&response.body)))).into(),
+                text: format!("status {} {}", response.status, lossy(&response.body)),
+            },
+            Some(Reply::Effect(EffectReply::File(FileReply::Data(bytes)) | EffectReply::Stdin(bytes))) => {
+                Self { gist: bytes.to_vec(), text: lossy(bytes).into() }
+            }
+            Some(Reply::Effect(EffectReply::File(FileReply::Entries(entries)))) => {
+                Self::text(Vec::from_iter(entries.iter().map(|entry| entry.name.as_str())).join(" "))
+            }
+            Some(Reply::Effect(EffectReply::Config(pairs))) => {
+                Self::text(Vec::from_iter(pairs.iter().map(|(key, value)| format!("{key}={value}"))).join(" "))
+            }
+            Some(reply) => Self::text(describe_reply(reply)),
+        }
+    }
+}
+
+struct Side<'a> {
+    state: &'a RunState,
+    log: &'a Log,
+    step: Step,
+}
+
+impl Side<'_> {
+    async fn input(&self) -> Result<(Seq, Told), Failure> {
+        let seq = self.state.node(self.step.first).step;
+        Ok((seq, Told::text(self.log.kept::<StepBody>(seq).await?.map_or(ERASED.into(), |step| step.input.0))))
+    }
+
+    fn entries(&self, kinds: &[CallKind]) -> Vec<Entry> {
+        let record = self.state.node(self.step.last).record.iter().copied();
+        record.filter(|entry| matches!(entry.kind, EntryKind::Called(kind) if kinds.contains(&kind))).collect()
+    }
+
+    async fn request(&self, entry: Option<&Entry>) -> Result<Told, Failure> {
+        Ok(match entry {
+            Some(entry) => Told::request(self.log.kept(entry.call).await?),
+            None => Told::text("(no further call)"),
+        })
+    }
+
+    async fn reply(&self, entry: &Entry) -> Result<Told, Failure> {
+        use plane_graph::event::{Answer, Kind};
+        let Some(answered) = entry.answered else { return Ok(Told::text("(no reply yet)")) };
+        let event = self.log.event(answered).await?;
+        Ok(match event.kind {
+            Kind::Answered { answer: Answer::Reply(_), .. } => Told::reply(self.log.kept_of(&event).await?),
+            Kind::Answered { answer: Answer::DigestOnly, .. } => Told::text(
+                self.log.kept_of(&event).await?.map_or(ERASED.into(), |it: plane_graph::Digest| it.to_string()),
+            ),
+            _ => Told::text("(cancelled)"),
+        })
+    }
+
+    async fn output(&self) -> Result<Told, Failure> {
+        let mut bytes = Vec::new();
+        for entry in self.entries(&[CallKind::Note]) {
+            if let Some(call::Request::Note(Note::Stdout(more))) = self.log.kept(entry.call).await? {
+                bytes.extend_from_slice(&more);
+            }
+        }
+        Ok(Told { text: String::from_utf8_lossy(&bytes).into(), gist: bytes })
+    }
+
+    async fn outcome(&self) -> Result<Told, Failure> {
+        let node = self.state.node(self.step.last);
+        Ok(Told::text(match node.ended.and(node.outcome) {
+            Some(seq) if node.status == NodeStatus::Done => {
+                self.log.kept(seq).await?.map_or(ERASED.into(), |it: Json| it.0)
+            }
+            Some(seq) => {
+                let message = self.log.kept(seq).await?.map_or(ERASED.into(), |it: Failure| it.message);
+                format!("{}: {message}", node.status.name())
+            }
+            None => format!("({})", node.status.name()),
+        }))
+    }
+}
+
+async fn compare(a: &Side<'_>, b: &Side<'_>) -> Result<Option<Mismatch>, Failure> {
+    let node = a.state.node(a.step.last);
+    let differ = |seq, what: &str, call: Option<&Told>, [x, y]: [&Told; 2]| {
+        (x.gist != y.gist).then(|| Mismatch {
+            nodes: [Some(a.step.last), Some(b.step.last)],
+            name: node.name.to_string(),
+            what: what.into(),
+            call: call.map(|call| shorten(call.text.trim_end(), LONGEST_SHOWN)),
+            sides: where_they_part([x.text.trim_end(), y.text.trim_end()], LONGEST_SHOWN),
+            seq,
+        })
+    };
+    let ((seq, input), (_, other)) = (a.input().await?, b.input().await?);
+    if let found @ Some(_) = differ(seq, "input", None, [&input, &other]) {
+        return Ok(found);
+    }
+    let end = node.ended.map_or(a.state.len, |(seq, _)| seq);
+    let [ours, theirs] = [a, b].map(|side| side.entries(&[CallKind::Effect, CallKind::Question, CallKind::Notify]));
+    for index in 0..ours.len().max(theirs.len()) {
+        let (x, y) = (ours.get(index), theirs.get(index));
+        let (seq, call) = (x.map_or(end, |entry| entry.call), a.request(x).await?);
+        let mut found = differ(seq, "call", None, [&call, &b.request(y).await?]);
+        if let (None, Some(x), Some(y)) = (&found, x, y) {
+            found = differ(seq, "reply", Some(&call), [&a.reply(x).await?, &b.reply(y).await?]);
+        }
+        if found.is_some() {
+            return Ok(found);
+        }
+    }
+    let (outcome, other) = (a.outcome().await?, b.outcome().await?);
+    // A plain command has no result but what it prints.
+    if node.parent.is_none() && outcome.text == "null" && other.text == "null" {
+        return Ok(differ(end, "output", None, [&a.output().await?, &b.output().await?]));
+    }
+    Ok(differ(end, "outcome", None, [&outcome, &other]))
+}
+
+async fn lone(side: &Side<'_>, index: usize) -> Result<Mismatch, Failure> {
+    let (seq, input) = side.input().await?;
+    let (mut nodes, mut sides) = ([None; 2], ["(none)"; 2].map(String::from));
+    (nodes[index], sides[index]) = (Some(side.step.last), shorten(&input.text, LONGEST_SHOWN));
+    let name = side.state.node(side.step.last).name.to_string();
+    Ok(Mismatch { nodes, name, what: "node".into(), call: None, sides, seq })
+}
+
+async fn totals(History { state, log }: &History) -> Result<(Totals, String), Failure> {
+    let root = state.root().ok_or_else(|| Failure::error(format!("run {} has no nodes", log.run())))?;
+    let mut effects = BTreeMap::new();
+    for entry in state.nodes.iter().flat_map(|node| &node.record) {
+        if entry.kind == EntryKind::Called(CallKind::Effect) {
+            let is_own = |attempted| state.cuts.last().is_none_or(|cut| cut.at < attempted);
+            *effects.entry(entry.call).or_insert(false) |= entry.is_write() && entry.attempted.is_some_and(is_own);
+        }
+    }
+    let (summary, pin, account) = (state.summary(), state.plugin(root), &state.accounts[0]);
+    let totals = Totals {
+        id: log.run(),
+        status: summary.status,
+        build: format!("{} {:.12}", pin.name, pin.digest),
+        outcome: None,
+        nodes: summary.nodes,
+        failed_nodes: state.nodes.iter().filter(|node| node.status == NodeStatus::Failed).count() as u64,
+        effects: effects.len() as u64,
+        writes: effects.values().filter(|&&is_write| is_write).count() as u64,
+        recalled: state.recalled.len() as u64,
+        took_micros: summary.ended.unwrap_or(state.last_event_at).0.saturating_sub(summary.started.0),
+        record_bytes: account.record_bytes,
+        disk_bytes: account.disk_bytes,
+    };
+    Ok((totals, Side { state, log, step: Step { first: root, last: root } }.outcome().await?.text))
+}
+
+impl Request for Diff {
+    const NAME: &str = "diff";
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = Comparison;
+
+    async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Comparison, Failure> {
+        let a = History::read(self.runs[0].log(&runtime.engine).await?).await?;
+        let b = History::read(self.runs[1].log(&runtime.engine).await?).await?;
+        let mut positions = Positions::new();
+        let (ours, mut theirs) = (steps(&a.state, &mut positions), steps(&b.state, &mut positions));
+        let (mut alike, mut differences) = (0, Vec::new());
+        for (position, step) in ours {
+            let side = Side { state: &a.state, log: &a.log, step };
+            let found = match theirs.remove(&position) {
+                Some(step) => compare(&side, &Side { state: &b.state, log: &b.log, step }).await?,
+                None => Some(lone(&side, 0).await?),
+            };
+            alike += u64::from(found.is_none());
+            differences.extend(found);
+        }
+        for step in theirs.into_values() {
+            differences.push(lone(&Side { state: &b.state, log: &b.log, step }, 1).await?);
+        }
+        let differing = differences.len() as u64;
+        differences.sort_by_key(|found| found.seq);
+        differences.truncate(self.most);
+
+        let ((mut first, x), (mut second, y)) = (totals(&a).await?, totals(&b).await?);
+        let [x, y] = if x == y {
+            [x, y].map(|text| shorten(&text, LONGEST_SHOWN))
+        } else {
+            where_they_part([&x, &y], LONGEST_SHOWN)
+        };
+        (first.outcome, second.outcome) =
+            (first.status.has_ended().then_some(x), second.status.has_ended().then_some(y));
+        Ok(Comparison { same: differing == 0, runs: [first, second], alike, differing, differences })
+    }
+}
