@@ -11,7 +11,7 @@ use plane_graph::{
     limits::Limit,
     pack,
     step::{Step, StepBody},
-    text::shorten,
+    text::{shorten, where_they_part},
 };
 
 use super::{Answered, Caller, Stop};
@@ -157,15 +157,11 @@ fn means_the_same(made: &Request, recorded: &Request) -> bool {
 
 /// Shows both calls from just before where they part.
 fn divergence(seq: Seq, recorded: &Recorded, made: Option<Made<'_>>) -> Stop {
-    const CONTEXT: usize = 40;
     let recorded = recorded.as_made();
     let details = [recorded, made].map(|call| call.map(Made::details).unwrap_or_default());
-    let shared = details[0].chars().zip(details[1].chars()).take_while(|(a, b)| a == b).count();
-    let show = |call: Option<Made<'_>>, details: &str, otherwise: &str| {
-        let skipped = shared.saturating_sub(CONTEXT);
-        let excerpt = shorten(&details.chars().skip(skipped).take(500).collect::<String>(), 4 * CONTEXT);
-        let cut = if skipped > 0 { "…" } else { "" };
-        call.map_or(otherwise.into(), |call| format!("{}  {cut}{excerpt}", shorten(&call.name(), 200)))
+    let details = where_they_part([&details[0], &details[1]], 160);
+    let show = |call: Option<Made<'_>>, excerpt: &str, otherwise: &str| {
+        call.map_or(otherwise.into(), |call| format!("{}  {excerpt}", shorten(&call.name(), 200)))
     };
     let message = format!(
         "the node departs from its record at event {seq}\n  recorded: {}\n  now:      {}",

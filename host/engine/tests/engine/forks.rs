@@ -10,7 +10,7 @@ use plane_graph::{
 };
 use serde_json::{Value, json};
 
-use crate::rig::{Behaviour, Ctx, Ended, Guests, HOUR, Host, Machine, pause, step};
+use crate::rig::{Behaviour, Crash, Ctx, Ended, Guests, HOUR, Host, Machine, pause, step};
 
 const APPROVE: Resolution = Resolution::Approve { params: None };
 
@@ -216,4 +216,33 @@ fn a_notification_to_another_run_is_a_proposal() {
         }
         assert_eq!(host.result(listener).await, Ok(json!(7)));
     });
+}
+
+#[test]
+fn a_crash_at_any_commit_of_a_fork_repeats_no_write() {
+    let steps = json!([["send", "POST a"], ["send", "POST b", true], ["send", "POST a"], ["send", "POST a"]]);
+    for (start, synced) in [(0, false), (0, true), (2, false), (2, true)] {
+        for later in 0.. {
+            let machine = Machine::new(guests());
+            let (run, original) = machine.live(async |host| finished(&host, steps.clone()).await);
+            machine.disk.plan(Some(Crash { at_commit: machine.disk.commits() + later + 1, synced }));
+            let id = RunId([7; 10]);
+            let life = async |host: Host| {
+                if host.engine.history(id).await.is_err() {
+                    let history = host.engine.history(run).await.unwrap();
+                    host.engine.fork(history, NewFork { id, ..at(start) }, "bob").await.unwrap();
+                }
+                assert_eq!(host.result(id).await.as_ref(), Ok(&original));
+                host.assert_replays(id).await;
+            };
+            let crashed = machine.boot(&life).is_none();
+            machine.disk.plan(None);
+            machine.live(&life);
+            assert_eq!(machine.server.paths(), ["a", "b", "a", "a"]);
+            if !crashed {
+                assert!(later > 0);
+                break;
+            }
+        }
+    }
 }
