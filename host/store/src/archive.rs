@@ -10,12 +10,16 @@ use plane_graph::{
 };
 use tokio::sync::watch;
 
-use crate::StoreError;
+use crate::{Indexed, StoreError};
 
 #[async_trait]
 pub trait Archive: Send + Sync {
     /// What the next `most` batches after a position added, in any run. Positions start at 0.
     async fn changes(&self, after: u64, most: u32) -> Result<Changes, StoreError>;
+
+    /// For each run and event, the index's entry and perhaps some batches from that event on. Many
+    /// short runs are thus read at the cost of one.
+    async fn peek(&self, places: Vec<(RunId, Seq)>) -> Result<Vec<Peek>, StoreError>;
 
     /// Changes with every commit.
     fn news(&self) -> watch::Receiver<()>;
@@ -67,4 +71,11 @@ pub struct Change {
     pub head: Head,
     /// Whether the run has by now ended, or waits.
     pub resting: bool,
+}
+
+/// Whatever is damaged is left out.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Peek {
+    pub indexed: Option<Indexed>,
+    pub batches: Vec<Batch>,
 }

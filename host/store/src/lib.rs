@@ -9,7 +9,7 @@ mod sqlite;
 
 use std::collections::BTreeMap;
 
-pub use archive::{Archive, Change, Changes};
+pub use archive::{Archive, Change, Changes, Peek};
 use async_trait::async_trait;
 use bytes::Bytes;
 use plane_graph::{

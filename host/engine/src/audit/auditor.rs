@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use plane_graph::{
     Digest, Failure, RunId, Seq,
-    chain::{Damage, Head, Tree},
+    chain::{Batch, Damage, Head, Tree},
     event::{CallKind, Kind, Payload, Pin},
     fold::RunState,
 };
@@ -87,9 +87,20 @@ impl Auditor {
         self.plugins.iter().copied().collect()
     }
 
-    /// Checks a run's first `most` events. The log must have had each of `heads`.
-    pub async fn check(&mut self, run: RunId, heads: &[Head], most: Seq) -> Result<Checked, Failure> {
-        let (mut walk, mut checked) = (Walk::new(self.records.clone(), run), Checked::default());
+    /// Checks a run, whose log must have had each of `heads`.
+    pub async fn check(&mut self, run: RunId, heads: &[Head]) -> Result<Checked, Failure> {
+        self.check_start(run, heads, Seq::MAX, Vec::new()).await
+    }
+
+    /// Checks only the first `most` events. `at_hand` is any number of the log's first batches.
+    pub(super) async fn check_start(
+        &mut self,
+        run: RunId,
+        heads: &[Head],
+        most: Seq,
+        at_hand: Vec<Batch>,
+    ) -> Result<Checked, Failure> {
+        let (mut walk, mut checked) = (Walk::new(self.records.clone(), run).primed(at_hand), Checked::default());
         let mut heads = heads.to_vec();
         heads.sort_by_key(|head| head.len);
         match self.check_log(&mut walk, &heads, most, &mut checked).await {

@@ -175,7 +175,7 @@ impl Engine {
         }
         self.archive()?.erase(id, plan.batches, plan.unused).await?;
         feed.log.reset();
-        let terms = self.terms(id, 0, Seq::MAX).await;
+        let terms = self.terms(id, 0..Seq::MAX, Vec::new()).await;
         Ok(self.archive()?.add_terms(vec![(id, terms)], [0; 2]).await?)
     }
 

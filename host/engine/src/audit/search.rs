@@ -3,11 +3,12 @@
 //! Invariant: a run's search terms follow from its log, and a search first gathers any that are
 //! missing, so its answer does not depend on when it is asked.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Range};
 
 use plane_graph::{
     Failure, RunId, Seq,
     call::Request,
+    chain::{self, Batch},
     effect::Effect,
     event::{Actor, CallKind, Decision, Ending, Event, Kind},
     grants::Target,
@@ -17,9 +18,10 @@ use plane_graph::{
 use plane_store::{RunQuery, RunRow, TermQuery};
 use serde::{Deserialize, Serialize};
 
+use super::walk::PAGE_BYTES;
 use crate::{Engine, Log};
 
-const BATCHES_AT_ONCE: u32 = 256;
+const BATCHES_AT_ONCE: u32 = 1_024;
 const LONGEST_TERM: usize = 1_000;
 
 /// What a run touched or tried to, in any letter case.
@@ -67,8 +69,9 @@ impl Engine {
         let position = self.archive()?.terms_position().await?;
         let changes = self.archive()?.changes(position, BATCHES_AT_ONCE).await?;
         let mut terms = Vec::new();
-        for change in changes.runs {
-            terms.push((change.run, self.terms(change.run, change.from, change.head.len).await));
+        let peeks = self.archive()?.peek(changes.runs.iter().map(|change| (change.run, change.from)).collect()).await?;
+        for (change, peek) in changes.runs.iter().zip(peeks) {
+            terms.push((change.run, self.terms(change.run, change.from..change.head.len, peek.batches).await));
         }
         if changes.position != position {
             self.archive()?.add_terms(terms, [position, changes.position]).await?;
@@ -76,16 +79,17 @@ impl Engine {
         Ok(changes.has_more)
     }
 
-    /// Those of a damaged log are the terms of as much as can be read.
-    pub(super) async fn terms(&self, run: RunId, mut from: Seq, to: Seq) -> Vec<String> {
+    /// `batches` are any that are at hand from the first of `events` on. The terms of a damaged log
+    /// are those of as much as can be read.
+    pub(super) async fn terms(&self, run: RunId, mut events: Range<Seq>, mut batches: Vec<Batch>) -> Vec<String> {
         let (log, mut terms) = (Log::new(self.0.store.clone(), run), BTreeSet::new());
-        while from < to
-            && let Ok(events) = log.page(from).await
-            && let Some(last) = events.last()
-        {
-            from = last.seq + 1;
-            for event in &events {
-                let found = terms_of(&log, event).await.unwrap_or_default();
+        while !events.is_empty() {
+            if batches.is_empty() {
+                batches = self.0.store.batches(run, events.start, PAGE_BYTES).await.unwrap_or_default();
+            }
+            events.start = batches.last().map_or(events.end, |batch| batch.head.len);
+            for event in batches.drain(..).flat_map(|batch| chain::open(&batch).unwrap_or_default()) {
+                let found = terms_of(&log, &event).await.unwrap_or_default();
                 terms.extend(found.iter().map(|term| shorten(term, LONGEST_TERM).to_lowercase()));
             }
         }

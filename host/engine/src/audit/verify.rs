@@ -10,7 +10,8 @@ use plane_graph::{
     key::PublicKey,
     seal::{Act, Tip},
 };
-use plane_store::{RunQuery, StoreError};
+use plane_store::{Peek, RunQuery, StoreError};
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedRwLockReadGuard;
 
@@ -18,6 +19,7 @@ use super::{Auditor, Checked, Flaw, seals::Seals};
 use crate::{Engine, history::no_such_run};
 
 const MOST_FLAWS: usize = 100;
+const PEEKED_AT_ONCE: usize = 256;
 
 /// What a person knows from elsewhere.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -76,17 +78,27 @@ impl Engine {
         let (head, signers, purged) = (seals.tip.to_string(), seals.signers.clone(), seals.tombstones.len() as u64);
         let mut verified = Verified { head, signers, purged, ..Verified::default() };
         seals.flaw.iter().for_each(|why| verified.object(Flaw::new(None, why)));
-        let mut runs = BTreeSet::from_iter(only);
+        // The list's order is that of the file, in which reading is quickest.
+        let mut runs = Vec::from_iter(only);
         if only.is_none() {
-            runs.extend(seals.heads.keys().copied().chain(self.0.store.unindexed().await?));
             match self.0.store.runs(&RunQuery { include_cleared: true, ..RunQuery::default() }).await {
                 Err(StoreError::Damaged(why)) => verified.object(Flaw::new(None, format!("the list of runs: {why}"))),
-                listed => runs.extend(listed?.iter().map(|row| row.id)),
+                listed => runs.extend(listed?.iter().rev().map(|row| row.id)),
             }
+            let mut seen: FxHashSet<RunId> = runs.iter().copied().collect();
+            let unindexed = self.0.store.unindexed().await?;
+            runs.extend(seals.heads.keys().copied().chain(unindexed).filter(|&run| seen.insert(run)));
         }
         let mut auditor = Auditor::new(self.0.store.clone());
-        for run in runs {
-            verified.add(&self.check(&mut auditor, &seals, run).await?.ok_or_else(|| no_such_run(run))?);
+        for runs in runs.chunks(PEEKED_AT_ONCE) {
+            let peeks = self.archive()?.peek(runs.iter().map(|&run| (run, 0)).collect()).await?;
+            for (&run, peek) in runs.iter().zip(peeks) {
+                match self.check(&mut auditor, &seals, run, peek).await? {
+                    Some(checked) => verified.add(&checked),
+                    None if only.is_some() => return Err(no_such_run(run)),
+                    None => verified.object(Flaw::new(Some(run), "it is listed, and has no log")),
+                }
+            }
         }
         Ok(verified)
     }
@@ -105,8 +117,9 @@ impl Engine {
         let mut auditor = Auditor::new(self.0.store.clone());
         let (mut runs, mut queue, mut seen) = (Vec::new(), VecDeque::from([top]), BTreeSet::from([top]));
         while let Some(run) = queue.pop_front() {
+            let Some(peek) = self.archive()?.peek(vec![(run, 0)]).await?.pop() else { continue };
             // A child may have been purged, or not have started yet.
-            let Some(checked) = self.check(&mut auditor, &seals, run).await? else { continue };
+            let Some(checked) = self.check(&mut auditor, &seals, run, peek).await? else { continue };
             checked.flaw.map_or(Ok(()), |flaw| Err(refuse(flaw)))?;
             runs.push((run, checked.head));
             queue.extend(checked.children.into_iter().filter(|&child| seen.insert(child)));
@@ -125,16 +138,19 @@ impl Engine {
         Ok(Seals::read(self.archive()?, trusted, trust.head).await?)
     }
 
-    /// Checks a run up to its last commit at the time of the call. None if nothing speaks of it.
-    async fn check(&self, auditor: &mut Auditor, seals: &Seals, run: RunId) -> Result<Option<Checked>, Failure> {
-        let indexed = match self.0.store.indexed(run).await {
-            Err(StoreError::Damaged(_)) => None,
-            indexed => indexed?,
-        };
+    /// Checks a run up to its last commit at the time of `peek`. None if nothing speaks of it.
+    async fn check(
+        &self,
+        auditor: &mut Auditor,
+        seals: &Seals,
+        run: RunId,
+        peek: Peek,
+    ) -> Result<Option<Checked>, Failure> {
+        let Peek { indexed, batches } = peek;
         let signed = seals.heads.get(&run).map_or(&[][..], Vec::as_slice);
         let heads: Vec<Head> = signed.iter().copied().chain(indexed.iter().map(|indexed| indexed.head)).collect();
         let most = indexed.as_ref().and(heads.iter().map(|head| head.len).max()).unwrap_or(Seq::MAX);
-        let mut checked = auditor.check(run, &heads, most).await?;
+        let mut checked = auditor.check_start(run, &heads, most, batches).await?;
         let Checked { head, state, flaw, .. } = &checked;
         let why = match indexed {
             None if head.len == 0 && signed.is_empty() && flaw.is_none() => return Ok(None),

@@ -51,6 +51,11 @@ impl Walk {
         Self { store, run, state, head, batches, events }
     }
 
+    /// Hands it the log's first batches, which it then need not read.
+    pub(super) fn primed(self, batches: Vec<Batch>) -> Self {
+        Self { batches: batches.into_iter(), ..self }
+    }
+
     /// The next event with its hash. It has been applied to [`Self::state`].
     pub async fn next(&mut self) -> Result<Option<(Event, Digest)>, Failure> {
         self.step().await.map_err(|stop| match stop {

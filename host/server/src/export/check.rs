@@ -7,7 +7,7 @@ use std::{collections::HashSet, path::Path, sync::Arc};
 
 use plane_engine::{Auditor, Flaw, Trust, Verified};
 use plane_graph::{
-    Digest, Failure, Seq,
+    Digest, Failure,
     seal::{Act, Seal},
 };
 
@@ -40,7 +40,7 @@ impl ExportFile {
         let mut auditor = Auditor::new(export.clone());
         for (index, &run) in export.runs.iter().enumerate() {
             let heads: Vec<_> = seals.iter().map(|seal| seal.runs[index].1).collect();
-            let mut checked = auditor.check(run, &heads, Seq::MAX).await?;
+            let mut checked = auditor.check(run, &heads).await?;
             if let (Some(first), Some(last), None) = (heads.first(), heads.last(), &checked.flaw) {
                 let vouched = if first.len + checked.closing_erasures < checked.head.len { first } else { last };
                 let added =

@@ -163,7 +163,7 @@ impl Erase {
         let (after, mut seals) = (Arc::new(after), before.seals.clone());
         let (mut auditor, mut runs) = (Auditor::new(after.clone()), Vec::new());
         for &run in &after.runs {
-            let checked = auditor.check(run, &[after.head(run)], Seq::MAX).await?;
+            let checked = auditor.check(run, &[after.head(run)]).await?;
             checked.flaw.map_or(Ok(()), |flaw| Err(Failure::error(flaw.to_string())))?;
             runs.push((run, checked.head));
         }

@@ -9,14 +9,30 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use tokio::sync::watch;
 
 use super::{Sqlite, index, logs, purge, schema};
-use crate::{Archive, Change, Changes, StoreError};
+use crate::{Archive, Change, Changes, Peek, StoreError};
 
 const SEAL_PAGE_BYTES: usize = 1 << 20;
+/// How much of one run is peeked at, and of all.
+const PEEKED_BYTES: [usize; 2] = [16 << 10, 4 << 20];
 
 #[async_trait]
 impl Archive for Sqlite {
     async fn changes(&self, after: u64, most: u32) -> Result<Changes, StoreError> {
         self.read(move |db| changes(db, after, most)).await
+    }
+
+    async fn peek(&self, places: Vec<(RunId, Seq)>) -> Result<Vec<Peek>, StoreError> {
+        self.read(move |db| {
+            let [each, mut room] = PEEKED_BYTES;
+            let peek = |&(run, from): &(RunId, Seq)| {
+                let indexed = unless_damaged(logs::Log::find(db, run))?.and_then(|log| log.indexed);
+                let batches = if room > 0 { unless_damaged(logs::batches(db, run, from, each))? } else { Vec::new() };
+                room = room.saturating_sub(batches.iter().map(|batch| batch.bytes.len()).sum());
+                Ok(Peek { indexed, batches })
+            };
+            places.iter().map(peek).collect()
+        })
+        .await
     }
 
     fn news(&self) -> watch::Receiver<()> {
@@ -114,6 +130,10 @@ impl Archive for Sqlite {
         })
         .await
     }
+}
+
+fn unless_damaged<T: Default>(read: Result<T, StoreError>) -> Result<T, StoreError> {
+    if matches!(read, Err(StoreError::Damaged(_))) { Ok(T::default()) } else { read }
 }
 
 fn seal(row: &Row) -> rusqlite::Result<(u64, Bytes)> {
