@@ -2,7 +2,7 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use plane_graph::{grants::Access, limits::Limits};
-use plane_server::permissions::{Permission, Permissions};
+use plane_server::permissions::{Permission, Permissions, umask};
 
 use crate::context::{Error, Result, directory};
 
@@ -19,6 +19,7 @@ impl GrantFlags {
             added.map_err(|failure| Error::Usage(failure.context(format_args!("`--{}`", permission.name()))))?;
         }
         permissions.resolve_paths().map_err(Error::Usage)?;
+        permissions.grants.set_umask(Some(umask()));
         Ok(permissions)
     }
 }

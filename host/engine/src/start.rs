@@ -90,18 +90,24 @@ impl Engine {
         let launch = Launch { key: new.key.clone(), labels: new.labels.clone(), ..Launch::default() };
         let existing = {
             let mut locked = run.lock();
-            let existing = locked.state.get(NodeId::ROOT).map(|root| (root.name.clone(), root.step));
+            let root = locked.state.get(NodeId::ROOT);
+            let existing =
+                root.map(|root| (locked.state.plugin(NodeId::ROOT).name.clone(), root.name.clone(), root.step));
             if existing.is_none() {
                 locked.begin(new, launch, Actor::Person(new.by.as_str().into()));
             }
             existing
         };
         let started = Started { run: run.id, created: existing.is_none() };
-        if let (Some((node, step)), Some(key)) = (existing, &new.key)
-            && !(node == new.node && run.log.value::<StepBody>(step).await?.input.same_meaning(&new.input))
-        {
-            let message = format!("the key `{key}` already names run {}, which has another node or input", run.id);
-            return Err(Failure::invalid(message).hint("use another key, or give the same input to get that run"));
+        if let (Some((plugin, node, step)), Some(key)) = (existing, &new.key) {
+            let taken = |how: &str| Failure::invalid(format!("the key `{key}` already names run {}, {how}", run.id));
+            if plugin != first.name {
+                return Err(taken(&format!("of another plugin, `{plugin}`")).hint("use another key"));
+            }
+            if !(node == new.node && run.log.value::<StepBody>(step).await?.input.same_meaning(&new.input)) {
+                return Err(taken("which has another node or input")
+                    .hint("use another key, or give the same input to get that run"));
+            }
         }
         Ok((run, started))
     }

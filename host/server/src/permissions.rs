@@ -2,13 +2,14 @@
 //!
 //! Invariant: both spell a permission alike, and one parser reads it.
 
-use std::{io, path::Path};
+use std::{io, path::Path, sync::LazyLock};
 
 use plane_graph::{
     Failure,
     grants::{Access, EnvGrant, FileGrant, Grants, NetGrant, SecretGrant, SecretSource},
     limits::Limit,
 };
+use rustix::fs::Mode;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -120,4 +121,15 @@ impl Permissions {
         Err(Failure::invalid(format!("the secret `{name}` comes from a variable, which ends with its shell"))
             .hint(format!("write `{name}=file:PATH@{scope}` or `{name}=cmd:PROGRAM@{scope}`")))
     }
+}
+
+/// This process's umask.
+pub fn umask() -> u32 {
+    // It can be read only by setting it, so that is done once, and to a strict one.
+    static UMASK: LazyLock<Mode> = LazyLock::new(|| {
+        let own = rustix::process::umask(Mode::RWXG | Mode::RWXO);
+        rustix::process::umask(own);
+        own
+    });
+    UMASK.bits() as _
 }

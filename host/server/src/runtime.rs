@@ -54,6 +54,9 @@ impl Runtime {
     pub const COMPILE_COMMAND: &str = "__compile";
 
     pub(crate) fn sandbox_options(home: &Home, program: PathBuf) -> plane_sandbox::Options {
+        // This name leads to the running binary even after that has been removed or replaced.
+        let is_own = cfg!(target_os = "linux") && std::env::current_exe().is_ok_and(|own| own == program);
+        let program = if is_own { "/proc/self/exe".into() } else { program };
         let compiler = Compiler { program, args: vec![Self::COMPILE_COMMAND.into()] };
         plane_sandbox::Options::new(home.cache().join("code"), compiler)
     }

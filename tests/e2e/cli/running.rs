@@ -174,3 +174,11 @@ fn the_manuals_commands_work() {
         assert!(output.stdout.contains("Hello, "), "{output:?}");
     }
 }
+
+#[test]
+fn a_key_does_not_give_the_run_of_another_plugin() {
+    let home = crate::support::TestHome::new();
+    let run = |name| home.plane(&["run", &crate::sandbox::command(name), "--key", "k"]);
+    run("echo").ok();
+    run("files").exits(1).says("of another plugin, `echo`");
+}

@@ -192,3 +192,16 @@ async fn a_program_starts_and_awaits_many_runs_at_once() {
     let first = runs.join_all().await[0];
     assert_eq!(text(&home.json(&["show", &first.to_string()])["status"]), "done");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn it_compiles_after_its_binary_has_been_removed() {
+    let mut home = TestHome::new();
+    fs::remove_file(home.path.join("cache")).unwrap();
+    home.plane(&["runtime", "start"]).ok();
+    let (pid, other) = (home.runtime_pid(), home.program.with_extension("other"));
+    fs::hard_link(&home.program, &other).unwrap();
+    fs::remove_file(std::mem::replace(&mut home.program, other)).unwrap();
+    home.plane(&["run", &crate::sandbox::command("echo")]).ok();
+    assert_eq!(home.runtime_pid(), pid);
+}

@@ -84,3 +84,41 @@ fn a_secret_that_cannot_be_read_stops_the_run_before_it_starts() {
     run("KEY=cmd:false@api.test").says("its command failed");
     run("KEY").says("needs the host");
 }
+
+#[test]
+fn no_file_grant_may_reach_the_file_of_a_secret() {
+    const REFUSAL: &str = "which holds the secret `KEY`";
+    let (home, server) = (TestHome::new(), echoing());
+    std::os::unix::fs::symlink(home.write("keys/key", VALUE), home.work.join("link")).unwrap();
+    let (url, host, secret) = (server.url("/"), server.host(), format!("KEY=file:link@{}", server.host()));
+    let start = [guest("guests"), "net_send", "--url", &url, "--ask-net", &host, "--secret", &secret];
+    let refused = |args: &[&str]| home.plane(&[args, &["--allow-read", "keys"]].concat()).says(REFUSAL);
+    refused(&[&["run"], &start[..]].concat());
+    let run = home.detach(&start);
+    home.wait_for_pending(1);
+    refused(&["resume", &run]);
+    home.plane(&["cancel", &run, "--force"]).ok();
+    home.wait_for_status(&run, "cancelled");
+    refused(&["retry", &run]);
+    refused(&["fork", &run, "--secret", &secret]);
+}
+
+#[test]
+fn repeating_a_keyed_start_supplies_the_secret_that_its_run_waits_for() {
+    for mode in ["--detach", "--no-wait", "--json"] {
+        let (home, server) = (TestHome::new(), echoing());
+        let (url, host, secret) = (server.url("/"), server.host(), format!("KEY@{}", server.host()));
+        let start = ["run", guest("guests"), "net_send", "--url", &url, "--ask-net", &host, "--secret", &secret];
+        let start = |mode| with_key(&home, &[&start[..], &["--key", "once", mode]].concat()).ok();
+        let run = start("--detach").stdout;
+        let approval = home.wait_for_pending(1).remove(0);
+        home.kill_runtime();
+        home.plane(&["approve", approval["id"].as_str().unwrap()]).ok();
+        assert_eq!(home.wait_for_pending(1)[0]["kind"], "secret");
+        assert!(home.plane(&["pending"]).stdout.trim_end().ends_with(&format!("plane resume {}", run.trim())));
+        start(mode);
+        home.wait_for_status(run.trim(), "done");
+        start(mode);
+        assert_eq!(server.requests().len(), 1);
+    }
+}

@@ -70,3 +70,16 @@ fn a_fixed_build_carries_on_and_pays_nobody_twice() {
     assert_eq!(paths(&server), Vec::from_iter((1..=count).map(|number| format!("/{number}"))));
     home.plane(&["replay", &run]).ok();
 }
+
+#[test]
+fn a_retry_sends_a_post_that_was_said_to_have_failed_after_its_run_was_cancelled() {
+    let (home, server) = (TestHome::new(), once(|| Response::Stall));
+    let run = start(&home, &server, &["crash_post", "--path", "pay"]);
+    server.wait_for_requests(1);
+    home.plane(&["cancel", &run, "--force"]).ok();
+    home.wait_for_status(&run, "cancelled");
+    home.plane(&["resolve", id(&home.wait_for_pending(1)[0]), "--fail"]).ok();
+    assert_eq!(home.plane(&["retry", &run]).ok().json(), "paid");
+    assert_eq!(paths(&server), ["/pay", "/pay"]);
+    home.plane(&["replay", &run]).ok();
+}

@@ -3,15 +3,16 @@
 use std::{
     collections::BTreeMap,
     fs,
-    os::unix::fs::symlink,
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
+    process::Command,
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
 use serde_json::json;
 
 use super::{TARGETS, assert_replays, command, command_for};
-use crate::support::{Response, TestHome, TestServer, guest, wait_until};
+use crate::support::{Response, Running, TestHome, TestServer, guest, wait_until};
 
 /// What each of the `files` program's operations gives.
 #[track_caller]
@@ -294,5 +295,20 @@ fn small_writes_and_reads_make_few_calls() {
         assert_eq!(fs::metadata(home.work.join("log")).unwrap().len(), 500_000);
         let events = home.json(&["show", "last"])["event_count"].as_u64().unwrap();
         assert!(events < 50, "{target}: {events} events");
+    }
+}
+
+#[test]
+fn new_files_follow_the_umask_of_the_caller_and_not_of_the_runtime() {
+    let home = TestHome::new();
+    for umask in [0o027, 0o077, 0o002] {
+        let (directory, file) = (format!("{umask:o}"), format!("{umask:o}/file"));
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &format!("umask {umask:o}; exec \"$@\""), "sh"]).arg(&home.program);
+        shell.args(["run", &command("files"), "--allow-write", ".", "--"]);
+        shell.args([format!("mkdir {directory}"), format!("write {file} text")]);
+        Running::start(shell.env("PLANE_HOME", &home.path).current_dir(&home.work)).finish().ok();
+        let mode = |path: &str| fs::metadata(home.work.join(path)).unwrap().permissions().mode() & 0o777;
+        assert_eq!((mode(&directory), mode(&file)), (0o777 & !umask, 0o666 & !umask));
     }
 }

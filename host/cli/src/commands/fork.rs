@@ -46,7 +46,7 @@ pub struct Args {
     /// Tag the fork, for `plane ls --label`
     #[arg(long, value_name = "NAME=VALUE")]
     label: Vec<String>,
-    /// Cancel the fork after this long, waiting included
+    /// Fail the fork after this long, waiting included
     #[arg(long, value_name = "DURATION")]
     timeout: Option<String>,
     #[command(flatten)]

@@ -25,7 +25,7 @@ pub struct Args {
     /// Run live from this call, even if that repeats writes
     #[arg(long, value_name = "SEQ")]
     from: Option<Seq>,
-    /// Cancel the run this long from now
+    /// Fail the run this long from now
     #[arg(long, value_name = "DURATION")]
     timeout: Option<String>,
     #[command(flatten)]

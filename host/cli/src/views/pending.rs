@@ -50,7 +50,7 @@ pub fn describe(item: &PendingItem, full: bool) -> Vec<String> {
         PendingKind::Proposal => {
             ("proposal", format!("plane answer {id} REPLY to stand in for it, or plane approve {id} to really send it"))
         }
-        PendingKind::Secret => ("secret", format!("plane resume {run} --secret …")),
+        PendingKind::Secret => ("secret", format!("plane resume {run}")),
     };
     let until = item.deadline.map(|deadline| format!(", until {}", moment(deadline))).unwrap_or_default();
     let node = title(item.node, &item.name, item.label.as_deref());

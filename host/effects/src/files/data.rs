@@ -248,7 +248,7 @@ fn hold(
     options: &mut OpenOptions,
 ) -> io::Result<OpenFile> {
     let writable = access == Access::Write;
-    let file = Arc::new(place.open(options.read(true).write(writable))?);
+    let file = Arc::new(place.open_or_create(options.read(true).write(writable))?);
     let open = OpenFile { file, real: place.real.clone(), writable };
     handles.keep(handle, open.clone());
     Ok(open)

@@ -29,7 +29,7 @@ impl Planner {
             let there = there.is_ok_and(|place| place.is_none_or(|place| place.found.is_some()));
             if there { FileError::Exists.into() } else { stop }
         })?;
-        self.adding(place, Metadata::is_dir, |place| place.dir.create_dir(&place.name))
+        self.adding(place, Metadata::is_dir, Place::make_directory)
     }
 
     pub fn symlink(&self, target: String, path: &str) -> Result<Change, Stop> {

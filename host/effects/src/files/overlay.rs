@@ -163,7 +163,7 @@ impl Planner {
                         self.copy(
                             overlay,
                             path,
-                            &Place { dir: from.try_clone()?, name, real, found, is_taken: false },
+                            &Place { dir: from.try_clone()?, name, real, found, is_taken: false, umask: None },
                             &to,
                         )?;
                     }

@@ -7,14 +7,15 @@
 use std::{
     collections::VecDeque,
     ffi::OsString,
-    fs::File,
+    fs::{File, Permissions},
     io,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::atomic::Ordering::Relaxed,
 };
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsExt, OpenOptionsFollowExt, ambient_authority};
-use cap_std::fs::{Dir, Metadata, OpenOptions};
+use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, Metadata, OpenOptions};
 use plane_graph::{
     file::FileError,
     grants::files::{self, Access, Terms},
@@ -57,6 +58,8 @@ pub struct Place {
     pub found: Option<Metadata>,
     /// An overlay has taken it over, so `dir` is there.
     pub is_taken: bool,
+    /// For what is created here.
+    pub umask: Option<u32>,
 }
 
 impl Place {
@@ -72,6 +75,23 @@ impl Place {
         if kind.is_file() || kind.is_dir() { Ok(file) } else { Err(rustix::io::Errno::NOTSUP.into()) }
     }
 
+    /// Like [`Self::open`], for options that may create the file.
+    pub fn open_or_create(&self, options: &mut OpenOptions) -> io::Result<File> {
+        let Some(umask) = self.umask.filter(|_| self.found.is_none()) else { return self.open(options) };
+        let file = self.open(options.mode(0o666 & !umask))?;
+        widen(&file, 0o666 & !umask);
+        Ok(file)
+    }
+
+    pub fn make_directory(&self) -> io::Result<()> {
+        let Some(umask) = self.umask else { return self.dir.create_dir(&self.name) };
+        self.dir.create_dir_with(&self.name, DirBuilder::new().mode(0o777 & !umask))?;
+        if let Ok(directory) = self.open(OpenOptions::new().read(true)) {
+            widen(&directory, 0o777 & !umask);
+        }
+        Ok(())
+    }
+
     pub fn enter(&self) -> io::Result<Dir> {
         self.dir.open_dir_nofollow(&self.name)
     }
@@ -79,6 +99,16 @@ impl Place {
     /// Puts the directory's entries on disk.
     pub fn sync(&self) -> io::Result<()> {
         self.dir.open(".")?.sync_all()
+    }
+}
+
+/// Gives a new file the part of `mode` that the runtime's own umask took away.
+fn widen(file: &File, mode: u32) {
+    if let Ok(given) = file.metadata().map(|metadata| metadata.permissions().mode())
+        && given & mode != mode
+    {
+        // Some file systems keep no modes, and the file has been made all the same.
+        _ = file.set_permissions(Permissions::from_mode(given | mode));
     }
 }
 
@@ -194,7 +224,8 @@ impl Planner {
                 return Err(refusal::home(path));
             }
             if last {
-                return Ok(Place { dir, name, real: next, found, is_taken });
+                let umask = files::umask(&self.grants, &next);
+                return Ok(Place { dir, name, real: next, found, is_taken, umask });
             }
             (dir, real) = (inner.ok_or(FileError::NotDirectory)?, next);
         }

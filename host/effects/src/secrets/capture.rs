@@ -11,8 +11,10 @@ use super::scrub::unfinished_match;
 
 /// A longer field is data, since no server would take it back in a header.
 const LONGEST_TOKEN: usize = 64 * 1024;
+/// A shorter cookie may well be an account's number or a name, even if scripts may not read it.
+const SHORTEST_UNNAMED_CREDENTIAL: usize = 32;
 
-/// The value in a `Set-Cookie` header, and whether it looks like a credential.
+/// The value in a `Set-Cookie` header, and whether it is plainly a credential.
 pub(super) fn cookie_value(header: &[u8]) -> Option<(Range<usize>, bool)> {
     let pair = header.split(|&byte| byte == b';').next()?;
     let start = pair.iter().position(|&byte| byte == b'=').map_or(0, |equals| equals + 1);
@@ -24,9 +26,15 @@ pub(super) fn cookie_value(header: &[u8]) -> Option<(Range<usize>, bool)> {
     if value.is_empty() || has(&name, "csrf") || has(&name, "xsrf") {
         return None;
     }
-    let sensitive = has(&attributes, "httponly")
-        || ["sess", "sid", "auth", "token", "jwt", "key", "secret", "login"].iter().any(|word| has(&name, word))
-        || value.len() >= 20 && value.iter().any(u8::is_ascii_digit) && !value.contains(&b'@');
+    let is_named = name.split(|byte| !byte.is_ascii_alphabetic()).any(|word| {
+        ["sess", "token", "jwt", "secret", "login"].iter().any(|part| has(word, part))
+            || has(word, "auth") && (!has(word, "author") || has(word, "authoriz"))
+            || word.ends_with(b"sid")
+            || word.ends_with(b"key")
+    });
+    let is_hidden = has(&attributes, "httponly") && value.len() >= SHORTEST_UNNAMED_CREDENTIAL;
+    let is_number = value.iter().all(|byte| byte.is_ascii_digit() || b"+-.".contains(byte));
+    let sensitive = !is_number && (is_hidden || is_named && !value.contains(&b'@'));
     let start = start + memmem::find(&pair[start..], value)?;
     Some((start..start + value.len(), sensitive))
 }

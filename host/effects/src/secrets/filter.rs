@@ -32,7 +32,7 @@ impl Filter {
             scrubber.watch(value, placeholder);
         }
         // A server may show now what an earlier request, or another node, sent it.
-        for (value, placeholder) in run.keyring.all() {
+        for (value, placeholder) in run.keyring.watched(&target.origin) {
             scrubber.watch(value.as_bytes(), placeholder.as_bytes());
         }
         for token in run.vault.watched(&target.origin) {

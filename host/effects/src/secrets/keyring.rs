@@ -6,7 +6,7 @@ use std::{collections::HashMap, time::Duration};
 
 use parking_lot::Mutex;
 use plane_graph::{
-    grants::{SecretGrant, SecretSource},
+    grants::{Origin, Scope, SecretGrant, SecretSource},
     seam::Denial,
 };
 use tokio::time::Instant;
@@ -16,6 +16,8 @@ use super::{SecretValue, source};
 /// Spares a source from being tried by each node of a fan-out in turn.
 const PAUSE_BETWEEN_TRIES: Duration = Duration::from_secs(2);
 const MOST_REPLACED_KEPT: usize = 3;
+/// A shorter value turns up by chance, and a host could find it by listing guesses.
+const SHORTEST_WATCHED_EVERYWHERE: usize = 16;
 
 struct Entry {
     placeholder: String,
@@ -23,6 +25,16 @@ struct Entry {
     values: Vec<SecretValue>,
     /// A server has turned the current one down.
     stale: bool,
+    /// Where it may have been sent.
+    scopes: Vec<Scope>,
+}
+
+impl Entry {
+    fn bind(&mut self, scope: &Scope) {
+        if !self.scopes.contains(scope) {
+            self.scopes.push(scope.clone());
+        }
+    }
 }
 
 #[derive(Default)]
@@ -36,12 +48,13 @@ pub(crate) struct Keyring {
 impl Keyring {
     pub fn insert(&self, grant: &SecretGrant, value: SecretValue) {
         let mut entries = self.entries.lock();
-        let new = || Entry { placeholder: grant.placeholder(), values: Vec::new(), stale: false };
+        let new = || Entry { placeholder: grant.placeholder(), values: Vec::new(), stale: false, scopes: Vec::new() };
         let entry = entries.entry(grant.reference()).or_insert_with(new);
         entry.values.retain(|known| *known != value);
         entry.values.drain(..entry.values.len().saturating_sub(MOST_REPLACED_KEPT));
         entry.values.push(value);
         entry.stale = false;
+        entry.bind(&grant.scope);
     }
 
     /// Has a file or a command read again before its next use, since tokens expire.
@@ -54,8 +67,10 @@ impl Keyring {
     pub async fn value(&self, grant: &SecretGrant) -> Result<SecretValue, Denial> {
         let reference = grant.reference();
         let current = |stale_will_do: bool| {
-            let entries = self.entries.lock();
-            entries.get(&reference).filter(|entry| stale_will_do || !entry.stale)?.values.last().cloned()
+            let mut entries = self.entries.lock();
+            let entry = entries.get_mut(&reference).filter(|entry| stale_will_do || !entry.stale)?;
+            entry.bind(&grant.scope);
+            entry.values.last().cloned()
         };
         if let Some(value) = current(false) {
             return Ok(value);
@@ -72,11 +87,14 @@ impl Keyring {
         })
     }
 
-    /// Every value, with its placeholder.
-    pub(super) fn all(&self) -> Vec<(String, String)> {
-        let entries = self.entries.lock();
-        let pairs =
-            entries.values().flat_map(|it| it.values.iter().map(|value| (value.0.clone(), it.placeholder.clone())));
-        pairs.collect()
+    /// The values to look for in replies from `origin`, each with its placeholder.
+    pub(super) fn watched(&self, origin: &Origin) -> Vec<(String, String)> {
+        let mut pairs = Vec::new();
+        for entry in self.entries.lock().values() {
+            let is_bound = entry.scopes.iter().any(|scope| scope.reaches(origin));
+            let values = entry.values.iter().filter(|value| is_bound || value.0.len() >= SHORTEST_WATCHED_EVERYWHERE);
+            pairs.extend(values.map(|value| (value.0.clone(), entry.placeholder.clone())));
+        }
+        pairs
     }
 }

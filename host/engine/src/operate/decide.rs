@@ -99,7 +99,7 @@ impl Resolution {
                             "`plane answer {id} REPLY` for a stand-in, `plane approve {id}` or `plane reject {id}`"
                         ),
                     ),
-                    Secret => ("a missing secret", format!("`plane resume {} --secret …`", id.run)),
+                    Secret => ("a missing secret", format!("`plane resume {}`", id.run)),
                 };
                 return Err(Failure::invalid(format!("{id} is {what}")).hint(format!("use {how}")));
             }

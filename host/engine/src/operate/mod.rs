@@ -50,6 +50,7 @@ impl Resume {
     fn applied_to(&self, run: &Guard<'_>) -> Result<Option<Settings>, Failure> {
         let mut settings = Settings::clone(&run.settings);
         settings.grants.extend(self.grants.clone());
+        settings.grants.check_secret_files()?;
         settings.limits = settings.limits.with(&self.limits)?;
         Ok(Some(settings).filter(|settings| *settings != *run.settings))
     }

@@ -6,7 +6,7 @@
 use plane_graph::{
     NodeId, Seq, Time,
     effect::Verdict,
-    event::{Actor, Birth, CallKind, Origin, Payload},
+    event::{Actor, Birth, CallKind, Decision, Origin, Payload},
     fold::{Entry, EntryKind, NodeStatus, RunState},
 };
 
@@ -58,6 +58,8 @@ fn live_from(state: &RunState, node: NodeId) -> Seq {
     let last = &record[index];
     let was_refused = |call| state.heard.get(&call).is_some_and(|&(_, received)| !received);
     match last.verdict {
+        // A person has said that it was not applied, after its node had ended.
+        None if matches!(state.decided.get(&last.call), Some((Decision::Fail, _))) => last.call,
         Some(Verdict::NotApplied) => last.call,
         // A notification that was handed back after its sender had been cancelled.
         None if last.kind == EntryKind::Called(CallKind::Notify) && was_refused(last.call) => last.call,

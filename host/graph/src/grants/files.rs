@@ -42,6 +42,9 @@ pub struct FileGrant {
     /// Record only the digests of what is read, unless a grant lets the node change it.
     pub digests_only: bool,
     seen: Seen,
+    /// That of whoever granted it, for what a guest creates. Without one, the runtime's own applies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub umask: Option<u32>,
 }
 
 /// Where a guest finds a grant.
@@ -84,11 +87,19 @@ impl FileGrant {
             }
             Some(guest) => Seen::Named(rooted(guest)),
         };
-        Ok(Self { host, access, ask, digests_only: false, seen })
+        Ok(Self { host, access, ask, digests_only: false, seen, umask: None })
     }
 
     fn covers(&self, real: &Path, access: Access) -> bool {
         self.access >= access && real.starts_with(&self.host)
+    }
+
+    /// Whether a guest could read the file at `path`, or change a link on the way to it.
+    pub(super) fn exposes(&self, path: &Path) -> bool {
+        let links = path.ancestors().filter(|ancestor| ancestor.is_symlink());
+        let mut holders = links.filter_map(|link| link.parent()?.canonicalize().ok());
+        self.covers(&path.canonicalize().unwrap_or_else(|_| tidy(path)), Access::Read)
+            || holders.any(|directory| self.covers(&directory, Access::Write))
     }
 
     /// The absolute paths that stand for `host`.
@@ -173,6 +184,12 @@ pub fn terms(grants: &[FileGrant], real: &Path, access: Access) -> Option<Terms>
         covering().map(|grant| (grant.host.components().count(), grant.ask && grant.access == access)).max()?;
     let unchanging = covering().all(|grant| grant.access == Access::Read);
     Some(Terms { ask, digests_only: unchanging && covering().any(|grant| grant.digests_only) })
+}
+
+/// The umask for a new file at `real`. The innermost grant decides, and of two, the later.
+pub fn umask(grants: &[FileGrant], real: &Path) -> Option<u32> {
+    let covering = grants.iter().filter(|grant| grant.covers(real, Access::Write));
+    covering.max_by_key(|grant| grant.host.components().count())?.umask
 }
 
 /// What remains of `grants` for a node that keeps only these paths.

@@ -86,6 +86,26 @@ impl Grants {
         add_new(&mut self.secrets, more.secrets);
     }
 
+    /// Refuses grants under which a guest could read a secret's file, or put another in its place.
+    /// It looks at the disk, to follow links.
+    pub fn check_secret_files(&self) -> Result<(), Failure> {
+        for secret in &self.secrets {
+            let SecretSource::File(path) = &secret.source else { continue };
+            if let Some(grant) = self.files.iter().find(|grant| grant.exposes(path)) {
+                let (name, path) = (&secret.name, path.display());
+                let message = format!("`{grant}` would let the plugin reach {path}, which holds the secret `{name}`");
+                return Err(Failure::invalid(message)
+                    .hint("move the file out of what is granted, or grant only the paths that the plugin needs"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Has what is created under these grants follow `umask`.
+    pub fn set_umask(&mut self, umask: Option<u32>) {
+        self.files.iter_mut().filter(|grant| grant.access == Access::Write).for_each(|grant| grant.umask = umask);
+    }
+
     /// The variables that a guest sees, with placeholders for secrets.
     pub fn environment(&self) -> Vec<(String, String)> {
         let plain = self.env.iter().map(|grant| (grant.name.clone(), grant.value.clone()));

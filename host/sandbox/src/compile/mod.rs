@@ -53,6 +53,7 @@ impl Compiler {
         let exchange = exchange.map_err(|_| too_much(format!("takes over {MOST_TIME:?} to compile")))?;
         let (mut answer, output) = exchange.map_err(|error| {
             Failure::error(format!("cannot start the compiler {}: {error}", self.program.display()))
+                .hint("if plane has been moved or removed, run `plane runtime stop` and try again")
         })?;
         let line_end = answer.iter().position(|byte| *byte == b'\n').filter(|_| output.status.success());
         let verdict = line_end.and_then(|end| serde_json::from_slice::<Verdict>(answer.drain(..=end).as_slice()).ok());

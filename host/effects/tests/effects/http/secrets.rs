@@ -143,3 +143,37 @@ async fn a_secret_that_cannot_be_read_is_waited_for() {
         assert!(name == "KEY" && why.contains(expected) && !why.contains("hunter2"), "{why}");
     }
 }
+
+#[tokio::test]
+async fn only_cookies_that_are_plainly_credentials_are_taken_out_of_bodies() {
+    for (cookie, is_credential) in [
+        ("uid=12345678; HttpOnly", false),
+        ("session=12345678; HttpOnly", false),
+        ("account=DE89370400440532013000; HttpOnly", false),
+        ("author=shakespeare", false),
+        ("connect.sid=cookie-0123", true),
+        ("s=0123456789abcdef0123456789abcdef; HttpOnly", true),
+    ] {
+        let body = format!("99{}", cookie.split(['=', ';']).nth(1).unwrap());
+        let (headers, sent) = (format!("set-cookie: {cookie}\r\n"), body.clone());
+        let server = Server::answering(move |_| reply(200, &headers, &sent)).await;
+        let rig = Rig::new(&[&server.host()]);
+        let response = rig.send(get(&server.url("/"))).await.unwrap();
+        assert_eq!(response.body[..] != *body.as_bytes(), is_credential, "{cookie}");
+        let header = &response.headers.iter().find(|(name, _)| name == "set-cookie").unwrap().1;
+        let header = str::from_utf8(header).unwrap();
+        assert!(header.contains("=plane-token-"), "{header}");
+        let again = request("GET", &server.url("/"), &[("cookie", header.split(';').next().unwrap())], "");
+        assert_eq!(rig.text(again).await.unwrap() != body, is_credential, "{cookie}");
+    }
+}
+
+#[tokio::test]
+async fn a_short_secret_is_sought_only_in_the_replies_of_its_own_host() {
+    let amount = || Server::answering(|_| reply(200, "", "991234500"));
+    let (bound, other) = (amount().await, amount().await);
+    let mut rig = Rig::new(&["127.0.0.1:*"]);
+    let key = rig.secret("1234", &bound.host());
+    assert_eq!(rig.text(get(&bound.url("/"))).await.unwrap(), format!("99{key}500"));
+    assert_eq!(rig.text(get(&other.url("/"))).await.unwrap(), "991234500");
+}
