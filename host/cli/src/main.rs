@@ -4,6 +4,7 @@ mod attach;
 mod commands;
 mod context;
 mod grants;
+mod output;
 mod packs;
 mod params;
 mod target;

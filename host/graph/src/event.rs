@@ -197,6 +197,9 @@ pub struct Link {
 pub struct Settings {
     pub grants: Grants,
     pub limits: Limits,
+    /// For a pack's run, the consent that its grants were made from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agreed: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

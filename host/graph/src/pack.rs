@@ -6,6 +6,7 @@
 //! | `shop:cart` | Another of its plugins |
 //! | `shop+tax`, `shop+tax:rates` | Those of a pack that it depends on |
 //! | `shop+tax@1f0c…` | One that a node of `shop` loaded |
+//! | `shop@local`, `shop@local:cart` | Those that only call themselves after the installed `shop` |
 //!
 //! Invariant: configuration, secrets and mailboxes go by these names, which the host makes, so a
 //! pack gains nothing by calling itself after another.
@@ -86,6 +87,17 @@ pub fn loaded(name: &str, digest: Digest) -> String {
     format!("{name}@{digest:.12}")
 }
 
+/// The pack that a run with `plugin` would have been started with.
+pub fn owner(plugin: &str) -> &str {
+    plugin.split([':', '+']).next().unwrap_or(plugin)
+}
+
+/// The name of `plugin` when an installed pack has that of its [`owner`].
+pub fn local(plugin: &str) -> String {
+    let (owner, rest) = plugin.split_at(owner(plugin).len());
+    format!("{owner}@local{rest}")
+}
+
 pub fn pack_of(plugin: &str) -> &str {
     plugin.split(':').next().unwrap_or(plugin)
 }
@@ -117,7 +129,7 @@ pub fn meanings(caller: &str, written: &str) -> Vec<String> {
     if is_dependency(written) {
         return Vec::new();
     }
-    let beside = (!is_dependency(caller)).then(|| written.into());
+    let beside = (!is_dependency(caller)).then(|| [written.into(), local(written)]).into_iter().flatten();
     [member(pack_of(caller), written), dependency(caller, written)].into_iter().chain(beside).collect()
 }
 

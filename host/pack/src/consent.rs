@@ -97,6 +97,49 @@ impl Consent {
     }
 }
 
+/// If `consent` is a denial that another of `consents` makes void, the other's number.
+pub fn defeated_by(consents: &[Consent], consent: &Consent) -> Option<usize> {
+    let defeats = |other: &Consent| other.decision != Decision::Denied && other.granted().defeats(&consent.granted());
+    consents.iter().position(defeats).filter(|_| consent.decision == Decision::Denied).map(|index| index + 1)
+}
+
+/// Refuses answers in which a denial would stop nothing. An optional request is off with no denial.
+pub fn check_denials(consents: &[Consent]) -> Result<(), Failure> {
+    for (number, consent) in (1..).zip(consents).filter(|(_, consent)| !consent.request.optional) {
+        if let Some(other) = defeated_by(consents, consent) {
+            let written = consent.request.written();
+            let ask =
+                if consent.request.kind.can_ask() { format!(", or ask about {number} instead") } else { String::new() };
+            return Err(Failure::invalid(format!(
+                "request {number}, `{written}`, cannot be denied while request {other} allows it"
+            ))
+            .hint(format!("deny or narrow {other} too{ask}")));
+        }
+    }
+    Ok(())
+}
+
+/// Something that a person is asked about under `before`, and that `after` allows unasked.
+pub fn lost_ask(before: &[Consent], after: &[Consent]) -> Option<Request> {
+    let asks = before.iter().filter(|it| it.decision == Decision::Ask);
+    let mut shared = asks.flat_map(|ask| on(after).filter_map(move |it| ask.granted().shared_with(&it.granted())));
+    shared.find(|part| asks_about(before, part) && !asks_about(after, part))
+}
+
+fn on(consents: &[Consent]) -> impl Iterator<Item = &Consent> {
+    consents.iter().filter(|consent| consent.decision != Decision::Denied)
+}
+
+/// As with grants: any ask holds for a host, and the innermost path decides for a file.
+fn asks_about(consents: &[Consent], part: &Request) -> bool {
+    let covering = on(consents).map(|it| (it.granted(), it.decision)).filter(|(granted, _)| granted.covers(part));
+    let rank = |(granted, decision): (Request, Decision)| {
+        let depth = if part.kind.is_files() { tidy(Path::new(&granted.what)).iter().count() } else { 0 };
+        (depth, decision == Decision::Ask && granted.kind == part.kind)
+    };
+    covering.map(rank).max().is_some_and(|(_, asks)| asks)
+}
+
 /// Where and how a person starts a run.
 pub struct Occasion<'a> {
     /// As they typed it.
@@ -109,7 +152,7 @@ pub struct Occasion<'a> {
 /// The grants of one run, and why some that were allowed are not among them.
 pub fn grants(consents: &[Consent], occasion: &Occasion) -> Result<(Grants, Vec<String>), Failure> {
     let (mut grants, mut left_out) = (Grants::default(), Vec::new());
-    for consent in consents.iter().filter(|consent| consent.decision != Decision::Denied) {
+    for consent in on(consents) {
         let (request, ask) = (consent.granted(), consent.decision == Decision::Ask);
         if let Some(name) = request.parameter() {
             for argument in arguments(occasion.input, name) {

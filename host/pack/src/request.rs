@@ -152,6 +152,38 @@ impl Request {
         }
     }
 
+    /// Whether agreeing to this lets through what denying `other` is meant to stop.
+    pub fn defeats(&self, other: &Self) -> bool {
+        let spans = || matches!((self.scope(), other.scope()), (Ok(own), Ok(theirs)) if own.spans(&theirs));
+        let are_alike = [self.kind, other.kind] == [Kind::Net; 2] && self.parameter() == other.parameter();
+        self.covers(other) || (are_alike && spans() && !other.covers(self))
+    }
+
+    /// The part of this request for files or a host that `other` may allow too. That is all of it
+    /// where only a run can tell, as with a parameter.
+    pub fn shared_with(&self, other: &Self) -> Option<Self> {
+        let start = |request: &Self| {
+            let path = tidy(Path::new(&request.what));
+            (path.is_absolute(), path.starts_with("~"))
+        };
+        let what = match (self.kind, other.kind) {
+            (Kind::Net, Kind::Net) if self.parameter().or(other.parameter()).is_none() => {
+                self.scope().ok()?.intersect(&other.scope().ok()?)?.to_string()
+            }
+            (Kind::Net, Kind::Net) | (Kind::Read, Kind::Read) | (Kind::Read | Kind::Write, Kind::Write) => {
+                let is_unknown =
+                    self.parameter() != other.parameter() || self.kind == Kind::Net || start(self) != start(other);
+                match self.covers(&Self { kind: self.kind, ..other.clone() }) {
+                    true => other.what.clone(),
+                    false if is_unknown || other.covers(self) => self.what.clone(),
+                    false => return None,
+                }
+            }
+            _ => return None,
+        };
+        Some(Self { what, ..self.clone() })
+    }
+
     /// What it allows, in plain words. Hosts are shown as they are matched, so no look-alike hides.
     pub fn words(&self) -> String {
         let what = &self.what;
@@ -210,20 +242,35 @@ impl Request {
 /// What a person should know before granting all of `requests`.
 pub fn dangers(requests: &[&Request]) -> Vec<&'static str> {
     let any = |test: &dyn Fn(&Request) -> bool| requests.iter().any(|request| test(request));
-    let is_vast = |it: &Request| ["/", "~"].iter().any(|top| tidy(Path::new(&it.what)) == Path::new(top));
+    let home = std::env::home_dir();
+    let real_home = home.as_ref().and_then(|home| home.canonicalize().ok());
+    let homes = Vec::from_iter([Some("~".into()), home, real_home].into_iter().flatten());
+    let is_vast = |it: &Request| {
+        let path = tidy(Path::new(&it.what));
+        path == Path::new("/") || (path != Path::new("") && homes.iter().any(|home| home.starts_with(&path)))
+    };
+    let is_hidden = |it: &Request| {
+        let path = tidy(Path::new(&it.what));
+        homes.iter().any(|home| path.strip_prefix(home).is_ok_and(|rest| rest.to_string_lossy().starts_with('.')))
+    };
+    let reaches = |test: fn(&Scope) -> bool| {
+        any(&|it| matches!(it.kind, Kind::Net | Kind::Secret) && it.scope().is_ok_and(|scope| test(&scope)))
+    };
     let is_way_out = |it: &Request| matches!(it.kind, Kind::Net | Kind::Model | Kind::Tool | Kind::Agent);
     let found = [
         (any(&|it| it.kind == Kind::Net && it.is_any_host()), "It can reach any host on the internet."),
         (any(&|it| it.kind == Kind::Secret && it.is_any_host()), "It can send your secret to any host."),
-        (
-            any(&|it| ["localhost", "127.0.0.1", "[::1]"].iter().any(|host| it.names_host(host))),
-            "It can reach services on this machine.",
-        ),
+        (reaches(Scope::is_this_machine), "It can reach services on this machine."),
+        (reaches(Scope::is_private_address), "It can reach services on your private network."),
         (
             any(&|it| it.kind.is_files()) && any(&is_way_out),
             "It can both read files and use the network, so it could send your files away.",
         ),
         (any(&|it| it.kind.is_files() && is_vast(it)), "It can reach all your files, keys and passwords included."),
+        (
+            any(&|it| it.kind.is_files() && is_hidden(it)),
+            "It can reach hidden files in your home directory, where keys and start-up scripts are kept.",
+        ),
         (any(&|it| it.kind == Kind::Exec), "It can run programs, which no sandbox holds."),
     ];
     found.into_iter().filter_map(|(holds, danger)| holds.then_some(danger)).collect()

@@ -54,6 +54,11 @@ impl Label {
         let dependencies = file.pack.dependencies.iter().map(Self::of).collect();
         Self { about: file.pack.about.clone(), digest: Some(file.digest.clone()), signer: file.signer, dependencies }
     }
+
+    /// Whether both have one signer. Nothing but its digest vouches for an unsigned plugin.
+    pub fn has_source_of(&self, other: &Self) -> bool {
+        self.signer == other.signer && (self.signer.is_some() || self.digest == other.digest)
+    }
 }
 
 #[derive(Clone, Debug)]

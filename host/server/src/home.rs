@@ -28,6 +28,8 @@ pub struct Home {
 }
 
 impl Home {
+    /// Holds the home of each pack that has a command of its own.
+    pub const APPLICATIONS: &str = "apps";
     pub(crate) const KEY: &str = keys::DEFAULT_FILE;
 
     /// `$PLANE_HOME`, or else `~/.plane`.
@@ -75,6 +77,23 @@ impl Home {
         self.path.join("plane.db")
     }
 
+    /// The names of the applications that have a home in `directory`, which is a home or a backup.
+    pub fn applications_in(directory: &Path) -> Result<Vec<String>, Failure> {
+        let directory = directory.join(Self::APPLICATIONS);
+        let entries = match fs::read_dir(&directory).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read.map_err(|error| Failure::error(format!("cannot read {}: {error}", directory.display())))?,
+        };
+        let homes = entries.iter().filter(|entry| entry.path().is_dir());
+        let mut names = Vec::from_iter(homes.map(|entry| entry.file_name().to_string_lossy().into_owned()));
+        names.sort();
+        Ok(names)
+    }
+
+    pub fn application(&self, name: &str) -> Result<Self, Failure> {
+        Self::open(&self.path.join(Self::APPLICATIONS).join(name))
+    }
+
     pub fn config(&self) -> PathBuf {
         self.path.join("config.toml")
     }
@@ -89,7 +108,7 @@ impl Home {
     }
 
     /// Refuses a place for output that could be one of the home's own files.
-    pub(crate) fn check_outside(&self, path: &Path) -> Result<(), Failure> {
+    pub fn check_outside(&self, path: &Path) -> Result<(), Failure> {
         let real = path.ancestors().find_map(|path| path.canonicalize().ok());
         match real.is_some_and(|real| real.starts_with(&self.path)) {
             true => {

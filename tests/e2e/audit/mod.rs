@@ -3,6 +3,7 @@
 mod backups;
 mod erasing;
 mod exports;
+mod outputs;
 mod releases;
 mod seals;
 mod spans;

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{input, install, installed, pack};
 use crate::{
     projects::{building, pin_crates},
-    support::{Output, Running, TestHome},
+    support::{Output, Response, Running, TestHome, TestServer, wait_for},
 };
 
 /// A command in `bin/`. Dropping it stops its runtime.
@@ -103,4 +103,37 @@ fn a_command_never_replaces_or_hides_another() {
         home.plane(&["install", &file, "--yes", "--command", "--bin-dir", "bin"]).exits(1).says("already");
     }
     assert_eq!((fs::read_to_string(taken).unwrap(), installed(&home)), ("mine".into(), vec![]));
+}
+
+#[test]
+fn a_restored_application_holds_its_writes_and_follows_consent() {
+    let (home, copy, server) = (TestHome::new(), TestHome::new(), TestServer::start(|_| Response::ok("paid")));
+    let requests = super::asks(&[&format!("net={}", server.host())]);
+    install(&home, "my-pay", &requests, &["--command", "--bin-dir", "bin"]);
+    let (app, _restored, post) = (App(&home, "my-pay"), App(&copy, "my-pay"), json!({ "post": server.url("/pay") }));
+    app.run(&["run", "--detach", "--input", &input(json!(["ask", post]))]).ok();
+    let backup = home.work.join("backup").display().to_string();
+    home.plane(&["store", "backup", &backup]).ok();
+    assert_eq!(copy.json(&["store", "restore", &backup])["unfinished"].as_array().unwrap().len(), 1);
+
+    let restored = |args: &[&str]| {
+        Running::start(copy.command(args).env("PLANE_HOME", copy.path.join("apps/my-pay"))).finish().ok()
+    };
+    let pending = || wait_for("an item", || restored(&["pending", "--json"]).json().get(0).cloned());
+    restored(&["answer", pending()["id"].as_str().unwrap(), "yes"]);
+    assert_eq!(pending()["kind"], "in-doubt");
+    copy.plane(&["grants", "my-pay", "--revoke"]).ok();
+    assert_eq!(restored(&["run", "my-pay", "--input", &input(json!([post]))]).json(), json!(["refused"]));
+    assert!(server.requests().is_empty());
+}
+
+#[test]
+fn erasing_a_text_searches_applications_too() {
+    let home = TestHome::new();
+    install(&home, "my-crm", "", &["--command", "--bin-dir", "bin"]);
+    let app = App(&home, "my-crm");
+    app.run(&["run", "--source", "zoe@customer.example"]).ok();
+    assert!(app.run(&["events", "last", "--json"]).ok().stdout.contains("zoe@"));
+    assert_eq!(home.json(&["store", "erase", "--containing", "zoe@"])["runs"][0]["application"], "my-crm");
+    assert!(!app.run(&["events", "last", "--json"]).ok().stdout.contains("zoe@"));
 }

@@ -1,6 +1,7 @@
 //! Packs: making, installing and moving them, and what they can and cannot do once installed.
 
 mod application;
+mod consent;
 mod first_party;
 mod installing;
 mod isolation;

@@ -25,6 +25,7 @@ impl Args {
     pub async fn run(self, context: &Context) -> Result {
         let built = target::build(context, &self.dir, Purpose::Release)?;
         if let Some(output) = &self.output {
+            crate::output::check_replaceable(context, output, "WebAssembly", |old| plane_pack::pack::is_wasm(&old))?;
             // Read whole first, as the two may be one file.
             std::fs::read(&built).and_then(|wasm| std::fs::write(output, wasm)).map_err(|error| {
                 Failure::error(format!("cannot write `{}`: {error}", output.display()))

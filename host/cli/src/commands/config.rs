@@ -26,7 +26,8 @@ impl Args {
             let target = Target::load(context, path).await?;
             let node = self.node.map(|name| target.node(Some(&name)).map(|node| node.name.clone()));
             let node = node.transpose().map_err(crate::context::Error::Usage)?;
-            request = ShowConfig { plugin: Some(target.main.pin), source: path.canonicalize().ok(), node };
+            let is_packed = target.pack.is_some_and(|pack| pack.label.digest.is_some());
+            request = ShowConfig { plugin: Some(target.main.pin), source: path.canonicalize().ok(), node, is_packed };
         }
         let rows = context.call(&request).await?;
         context.print(&rows, || {

@@ -50,6 +50,12 @@ enum Format {
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
         let (run, output) = (self.run.subject()?, self.output.filter(|path| path.as_os_str() != "-"));
+        if let Some(output) = &output {
+            crate::output::check_place(context, output)?;
+            if let Subject::Exported { file, .. } = &run {
+                crate::output::check_not_input(output, file)?;
+            }
+        }
         let encoding = match (self.format, run.clone(), &output) {
             (Format::Otlp, ..) => Encoding::Json,
             (Format::OtlpProto, ..) => Encoding::Protobuf,

@@ -50,7 +50,7 @@ pub struct Plan {
     /// Tag the run, for `plane ls --label`
     #[arg(long, value_name = "NAME=VALUE")]
     label: Vec<String>,
-    /// Cancel the run after this long, waiting included
+    /// Fail the run after this long, waiting included
     #[arg(long, value_name = "DURATION")]
     timeout: Option<String>,
     #[command(flatten)]
@@ -104,6 +104,13 @@ impl Plan {
         let (source, directory) = (text_only(self.target.canonicalize()), text_only(std::env::current_dir()));
         let mut start = Start { permissions, source, directory, timeout, labels, ..start };
         target.apply_consent(&mut start)?;
+        let name = plane_graph::pack::owner(&target.main.pin.name);
+        if start.agreed.is_none() && context.shelf().find(name)?.is_some() {
+            let local = plane_graph::pack::local(name);
+            let text =
+                format!("`{name}` is installed, so this runs as `{local}` unless config.toml ties the name to it");
+            say(&labelled("note", &text));
+        }
         Ok(Some(start))
     }
 

@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use plane_engine::Choice;
 use plane_graph::Failure;
 use plane_server::{
+    Client, Home, Launch,
     upkeep::{BackUp, Erase, ErasedRun, Release, restore},
     views::LatestHead,
 };
 use serde_json::json;
 
 use crate::{
-    context::{Context, Error, Result},
+    context::{Context, Error, Result, explain, program, say},
+    packs::app,
     views::{
         phrases::count,
         subject::{absolute, subject},
@@ -81,6 +83,7 @@ impl Args {
             Action::Erase(args) => args.run(context).await,
             Action::Backup { directory } => {
                 let directory = absolute(&directory)?;
+                crate::output::check_place(context, &directory)?;
                 let head = context.call(&BackUp { directory: directory.clone() }).await?;
                 let directory = directory.display().to_string();
                 context.print(&json!({ "directory": directory, "head": head }), || {
@@ -89,11 +92,16 @@ impl Args {
             }
             Action::Restore { directory } => {
                 let live = restore(context.client.home(), &directory, context.client.user()).await?;
+                let home = context.client.home().path();
+                let applications = Home::applications_in(home)?;
+                applications.iter().try_for_each(|name| app::make_home(home, name))?;
                 context.print(&json!({ "unfinished": live }), || {
-                    let advice =
-                        "they carry on when the runtime starts, and each of their writes waits in `plane pending`";
+                    let theirs = String::from_iter(applications.iter().map(|name| format!(" or `{name} pending`")));
+                    let advice = format!(
+                        "they carry on when the runtime starts, and each of their writes waits in `plane pending`{theirs}"
+                    );
                     let first = format!("restored, with {}", count(live.len() as u64, "unfinished run"));
-                    [first].into_iter().chain((!live.is_empty()).then(|| advice.into()))
+                    [first].into_iter().chain((!live.is_empty()).then_some(advice))
                 })
             }
             Action::Release { run } => {
@@ -117,17 +125,42 @@ impl EraseArgs {
         }
         let subject = run.as_deref().map(|run| subject(run, None)).transpose()?;
         let choice = Choice { events: event, nodes: Vec::new(), containing, all };
-        let erased = context.call(&Erase { subject, choice, nodes: node, reason, dry_run }).await?;
+        let request = Erase { subject, choice, nodes: node, reason, dry_run };
+        let (mut erased, mut is_unsearched) = (context.call(&request).await?, false);
+        let home = context.client.home();
+        for name in if run.is_none() { Home::applications_in(home.path())? } else { Vec::new() } {
+            match erase_in(home, &name, &request).await {
+                Ok(runs) => erased.runs.extend(runs),
+                Err(failure) => {
+                    say(&explain("error", &failure.context(format_args!("the runs of `{name}` were NOT erased"))));
+                    is_unsearched = true;
+                }
+            }
+        }
         context.print(&erased, || {
             let lines = erased.runs.iter().flat_map(|run| describe(run, dry_run));
-            lines.chain(erased.runs.is_empty().then(|| "there is nothing to erase".into()))
+            lines.chain((erased.runs.is_empty() && !is_unsearched).then(|| "there is nothing to erase".into()))
         })?;
-        let is_left = erased.runs.iter().any(|run| run.failure.is_some() || run.left_in_structure);
+        let is_left = is_unsearched || erased.runs.iter().any(|run| run.failure.is_some() || run.left_in_structure);
         if is_left { Err(Error::Exit(Error::FAILED)) } else { Ok(()) }
     }
 }
 
-fn describe(ErasedRun { run, events, failure, left_in_structure }: &ErasedRun, dry_run: bool) -> Vec<String> {
+/// Through the application's own runtime, which alone writes to its store.
+async fn erase_in(home: &Home, name: &str, request: &Erase) -> Result<Vec<ErasedRun>, Failure> {
+    let home = home.application(name)?;
+    if !home.store().exists() {
+        return Ok(Vec::new());
+    }
+    let erased = Client::new(home, program()?, Launch::Background).call(request).await?;
+    Ok(erased.runs.into_iter().map(|run| ErasedRun { application: Some(name.into()), ..run }).collect())
+}
+
+fn describe(
+    ErasedRun { run, application, events, failure, left_in_structure }: &ErasedRun,
+    dry_run: bool,
+) -> Vec<String> {
+    let run = application.as_ref().map_or(run.to_string(), |name| format!("{run} of `{name}`"));
     let values = count(events.len() as u64, "value");
     let mut lines = vec![match failure {
         Some(failure) => format!("run {run}: NOT erased: {failure}"),

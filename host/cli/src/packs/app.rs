@@ -40,7 +40,7 @@ pub fn current() -> Option<&'static App> {
 }
 
 pub fn home_of(installed_in: &Path, name: &str) -> PathBuf {
-    installed_in.join("apps").join(name)
+    installed_in.join(Home::APPLICATIONS).join(name)
 }
 
 pub fn make_home(installed_in: &Path, name: &str) -> Result<(), Failure> {
@@ -59,7 +59,9 @@ pub fn make_home(installed_in: &Path, name: &str) -> Result<(), Failure> {
 
 /// The home that this process works in.
 pub fn home() -> Result<Home, Failure> {
-    current().map_or_else(Home::from_environment, |app| Home::open(&home_of(&app.installed_in, &app.name)))
+    let Some(app) = current() else { return Home::from_environment() };
+    make_home(&app.installed_in, &app.name)?;
+    Home::open(&home_of(&app.installed_in, &app.name))
 }
 
 /// The command line as plane reads it. An application's gets the pack wherever a target goes.

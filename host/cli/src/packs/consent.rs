@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write, stderr, stdin};
 
 use plane_graph::{Failure, text::shorten};
 use plane_pack::{
-    consent::{Consent, Decision},
+    consent::{Consent, Decision, check_denials},
     shelf::Installed,
 };
 use plane_server::packs::Needs;
@@ -46,7 +46,7 @@ impl Answers {
             let answered = texts.iter().try_for_each(|text| answer(consents, verb, text, by));
             answered.map_err(|failure| Error::Usage(failure.context(format_args!("`--{verb}`"))))?;
         }
-        Ok(())
+        check_denials(consents).map_err(Error::Usage)
     }
 }
 
@@ -99,7 +99,10 @@ pub fn confirm(consents: &mut [Consent], new: &[bool], by: &str) -> bool {
         }
         let (verb, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
         match &*verb.to_lowercase() {
-            "y" | "yes" if rest.is_empty() => return true,
+            "y" | "yes" if rest.is_empty() => match check_denials(consents) {
+                Ok(()) => return true,
+                Err(failure) => say(&explain("error", &failure)),
+            },
             "" | "n" | "no" => return false,
             verb @ ("ask" | "deny" | "allow" | "narrow") => match answer(consents, verb, rest, by) {
                 Ok(()) => show(inspect::requests(consents, new)),

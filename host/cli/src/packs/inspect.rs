@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plane_graph::key::PublicKey;
 use plane_pack::{
-    consent::{Consent, Decision},
+    consent::{Consent, Decision, defeated_by},
     request::{self, Request},
     shelf::Label,
 };
@@ -106,6 +106,7 @@ pub fn requests(consents: &[Consent], new: &[bool]) -> Vec<String> {
         let state = match consent.decision {
             Decision::Allowed => "",
             Decision::Ask => " [ask each time]",
+            Decision::Denied if defeated_by(consents, consent).is_some() => " [off, but another request allows it]",
             Decision::Denied if consent.request.optional => " [optional, off]",
             Decision::Denied => " [denied]",
         };

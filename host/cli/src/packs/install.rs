@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use plane_graph::{Failure, description::Description};
 use plane_pack::{
-    consent::Consent,
+    consent::{Consent, lost_ask},
     first_party, keys,
     manifest::name_from,
     pack::PackFile,
@@ -144,6 +144,10 @@ impl Install {
         lines.extend(inspect::requests(&consents, &new));
         let dropped = before.iter().filter(|old| consents.iter().all(|it| !it.request.covers(&old.request)));
         lines.extend(dropped.map(|old| format!("It no longer asks to: {}", old.request.words())));
+        if let Some(unasked) = lost_ask(before, &consents) {
+            lines.push(format!("DANGER: You would no longer be asked each time before it may: {}", unasked.words()));
+            is_more = true;
+        }
         let former_signer = earlier.and_then(|earlier| earlier.label.signer).filter(|key| Some(*key) != label.signer);
         if let Some(key) = former_signer {
             lines.push(format!("DANGER: The installed version has another signer: {key}."));
@@ -153,10 +157,7 @@ impl Install {
         }
         consent::show(lines);
 
-        // Nothing but its digest vouches for an unsigned plugin.
-        let is_same_source =
-            |old: &Label| old.signer == label.signer && (old.signer.is_some() || old.digest == label.digest);
-        if !is_more && earlier.is_some_and(|earlier| is_same_source(&earlier.label)) {
+        if !is_more && earlier.is_some_and(|earlier| earlier.label.has_source_of(label)) {
             return Ok(consents);
         }
         let is_trusted = label.signer.map(|key| context.keys().knows(key)).transpose()?.flatten().is_some();

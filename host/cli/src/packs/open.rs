@@ -69,8 +69,8 @@ impl Target {
         }
         let file = fetch(&Location::parse(&text, &directory()?)?).await?;
         let name = &file.pack.about.name;
-        if shelf.find(name)?.is_some_and(|installed| installed.label.signer != file.signer) {
-            let message = format!("it takes the name of the installed pack `{name}`, which has another signer");
+        if shelf.find(name)?.is_some_and(|installed| !installed.label.has_source_of(&Label::of(&file))) {
+            let message = format!("it takes the name of the installed pack `{name}`, and is not by the same signer");
             let hint = format!("it would get that pack's configuration; `plane uninstall {name}` frees the name");
             return Err(Failure::invalid(message).hint(hint).into());
         }

@@ -43,6 +43,10 @@ impl Make {
         // So that its author, and not a user, hears of a plugin that cannot run.
         compile(context, &file.pack, false).await?;
         let path = self.output.unwrap_or_else(|| format!("{}.pack", file.pack.about.name).into());
+        let is_input = |old: &PackFile| file.pack.dependencies.iter().any(|it| it.digest == old.digest);
+        crate::output::check_replaceable(context, &path, "a pack that this one can replace", |old| {
+            PackFile::read(old.into(), &file.pack.about.name).is_ok_and(|old| old.signer.is_some() && !is_input(&old))
+        })?;
         plane_pack::save(&directory()?.join(&path), &file.bytes)?;
         let mut summary = inspect::summary(context, &Label::of(&file))?;
         summary["path"] = json!(path.to_string_lossy());

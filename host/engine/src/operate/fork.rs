@@ -104,7 +104,7 @@ impl Engine {
 
         let mut settings: Settings = log.kept(state.settings).await?.unwrap_or_default();
         if exported {
-            settings = Settings { grants: Grants::default(), limits: settings.limits.min(&Limits::default()) };
+            settings = Settings { limits: settings.limits.min(&Limits::default()), ..Settings::default() };
             for pin in &state.plugins {
                 let wasm = log.records().plugin(pin.digest).await?;
                 self.add_plugin(wasm.ok_or_else(|| damaged(of, format_args!("its plugin `{}` is missing", pin.name)))?)
@@ -115,7 +115,10 @@ impl Engine {
         settings.limits.check(Limit::Value, input.0.len() as u64)?;
         let was_regranted = state.launch.fork.as_ref().is_some_and(|fork| fork.regranted);
         let regranted = exported || was_regranted || new.grants.is_some();
-        settings.grants = new.grants.clone().unwrap_or(settings.grants);
+        if let Some(grants) = &new.grants {
+            (settings.grants, settings.agreed) = (grants.clone(), None);
+        }
+        settings.grants.check_secret_files()?;
 
         let mut config = state.launch.fork.as_ref().map(|fork| fork.config.clone()).unwrap_or_default();
         config.extend(new.config.clone());

@@ -40,6 +40,9 @@ pub(crate) fn named_builds(state: &RunState, with: &[Pin]) -> Result<Vec<Pin>, F
     let only_name = state.plugins.first().map(|pin| &pin.name).filter(|&name| is_only(name));
     let named = |pin: &Pin| match only_name.unwrap_or(&pin.name) {
         name if state.plugin_named(name).is_some() => Ok(Pin { name: name.clone(), digest: pin.digest }),
+        name if state.plugin_named(&plane_graph::pack::local(name)).is_some() => {
+            Ok(Pin { name: plane_graph::pack::local(name).into(), digest: pin.digest })
+        }
         name => Err(Failure::invalid(format!("the run uses no plugin `{name}`"))
             .hint(suggest(name, state.plugins.iter().map(|pin| pin.name.as_str())))),
     };

@@ -289,7 +289,7 @@ impl Run {
             plugins: std::iter::once(own).chain(others).cloned().collect(),
             node: node.name.to_string(),
             input: body.input,
-            settings: Settings { grants, limits: run.limits(id) },
+            settings: Settings { grants, limits: run.limits(id), agreed: run.settings.agreed.clone() },
             timeout: None,
             key: None,
             id: None,

@@ -259,6 +259,28 @@ impl Scope {
         self.hosts.holds(host)
     }
 
+    /// Whether it names this machine.
+    pub fn is_this_machine(&self) -> bool {
+        match &self.hosts {
+            Hosts::Public => false,
+            Hosts::Under(parent) => address::is_localhost(parent),
+            Hosts::One(host) => {
+                address::is_loopback(host) || address::literal(host).is_some_and(|it| it.is_unspecified())
+            }
+        }
+    }
+
+    /// Whether it spells out an address that is neither public nor this machine's.
+    pub fn is_private_address(&self) -> bool {
+        let is_private = |host| address::literal(host).is_some_and(|it| !address::is_public(it));
+        matches!(&self.hosts, Hosts::One(host) if is_private(host)) && !self.is_this_machine()
+    }
+
+    /// Whether it takes in all the hosts and paths of `other`, for at least one of its methods.
+    pub fn spans(&self, other: &Self) -> bool {
+        self.intersect(other).is_some_and(|both| both.hosts == other.hosts && both.path == other.path)
+    }
+
     /// Whether it was written with `http://`.
     pub fn is_plain_only(&self) -> bool {
         self.ports[1] == Ports::None

@@ -82,6 +82,9 @@ impl Fork {
             kept.map_err(|error| Failure::error(format!("cannot keep a copy of the export: {error}")))?;
         }
         let original = History::read(self.run.log(&runtime.engine).await?).await?;
+        if matches!(self.run, Subject::Stored(_)) && self.fork.grants.is_none() {
+            runtime.check_consent(original.log.run(), &self.fork.with).await?;
+        }
         runtime.supply(self.fork.id, self.supplies);
         runtime.engine.fork(original, self.fork, by).await
     }

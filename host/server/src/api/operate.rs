@@ -113,6 +113,7 @@ impl Request for Retry {
     type Reply = Seq;
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Seq, Failure> {
+        runtime.check_consent(self.run, &self.retry.with).await?;
         let top = runtime.supply_family(self.run, self.supplies).await?;
         let retried = runtime.engine.retry(self.run, self.retry, caller.user).await;
         if retried.is_err() {
@@ -270,6 +271,7 @@ impl Request for Upgrade {
     type Reply = Vec<Upgraded>;
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Vec<Upgraded>, Failure> {
+        runtime.check_consent(self.run, &self.with).await?;
         runtime.engine.upgrade(self.run, &self.with, self.dry, caller.user).await
     }
 }

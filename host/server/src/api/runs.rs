@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use plane_effects::Supplies;
-use plane_engine::{Clock, NewRun, Outcome, Started, SystemClock, Until};
+use plane_engine::{Clock, NewRun, Outcome, Resume, Started, SystemClock, Until};
 use plane_graph::{Failure, Json, RunId, Time, event::Pin};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,9 @@ pub struct Start {
     pub timeout: Option<Duration>,
     pub key: Option<String>,
     pub labels: BTreeMap<String, String>,
+    /// The client's, for all the run's write grants.
+    #[serde(default)]
+    pub umask: Option<u32>,
 }
 
 impl Start {
@@ -56,6 +59,7 @@ impl Start {
             timeout: None,
             key: None,
             labels: BTreeMap::new(),
+            umask: Some(crate::permissions::umask()),
         }
     }
 
@@ -66,15 +70,27 @@ impl Start {
 
 impl Runtime {
     pub async fn start(&self, start: Start, by: &str) -> Result<Started, Failure> {
-        let run = start.run_id();
+        let (run, has_secrets) = (start.run_id(), !start.supplies.secrets.is_empty());
         let started = self.engine.start(self.prepare(start, by).await?).await;
         if !started.as_ref().is_ok_and(|started| started.created) {
             self.release_unless_live(run).await;
         }
-        started
+        let started = started?;
+        // The run may be waiting for the secrets that a repeated start has just supplied.
+        if has_secrets
+            && !started.created
+            && let Err(failure) = self.engine.resume(run, Resume::default(), by).await
+            && !self.engine.history(run).await?.state.status().has_ended()
+        {
+            return Err(failure);
+        }
+        Ok(started)
     }
 
-    async fn prepare(&self, start: Start, by: &str) -> Result<NewRun, Failure> {
+    async fn prepare(&self, mut start: Start, by: &str) -> Result<NewRun, Failure> {
+        if start.agreed.is_none() {
+            self.set_apart(&mut start.plugins, start.source.as_deref())?;
+        }
         let (run, settings) = (start.run_id(), self.settings_for(&start).await?);
         let Start { id, plugins, node, input, supplies, timeout, key, labels, .. } = start;
         self.supply(run, supplies);
@@ -108,6 +124,10 @@ impl Request for StartAndAwait {
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Self::Reply, Failure> {
         let (run, is_unseen) = (self.start.run_id(), self.start.made > runtime.started);
+        if !self.start.supplies.secrets.is_empty() && (self.start.key.is_some() || !is_unseen) {
+            let started = runtime.start(self.start, caller.user).await?;
+            return Ok((started, caller.waits_for(runtime.engine.outcome(run, self.until)).await?));
+        }
         let (new, engine) = (runtime.prepare(self.start, caller.user).await?, &runtime.engine);
         caller
             .waits_for(async {

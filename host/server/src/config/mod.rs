@@ -81,6 +81,11 @@ impl Config {
         Ok(permissions)
     }
 
+    /// Whether the section of `name` gives a path or a digest, and it is this plugin's.
+    pub(crate) fn ties(&self, name: &str, digest: plane_graph::Digest, source: Option<&Path>) -> bool {
+        self.plugins.get(name).is_some_and(|plugin| plugin.identity.is_given() && plugin.identity.fits(digest, source))
+    }
+
     fn rules(&self, subject: &Subject) -> Result<Vec<&Rule>, Failure> {
         let Subject { pin, description, source } = *subject;
         self.check_spelling(&pin.name, description)?;

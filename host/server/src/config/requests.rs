@@ -37,11 +37,15 @@ impl Runtime {
         let mut permissions =
             self.config()?.permissions(&subject, start.directory.as_deref().unwrap_or("/".as_ref()))?;
         if let Some(agreed) = &start.agreed {
-            agreed.check(&self.home)?;
+            let hint = "add the schedule again, so that it has what is allowed now";
+            agreed.check(&self.home).map_err(|failure| failure.hint(hint))?;
             permissions.grants = crate::packs::standing_asks(&permissions.grants, &start.permissions.grants)?;
         }
         permissions.extend(start.permissions.clone());
-        Ok(Settings { grants: permissions.grants, limits: Limits::default().with(&permissions.limits)? })
+        permissions.grants.check_secret_files()?;
+        permissions.grants.set_umask(start.umask);
+        let agreed = start.agreed.as_ref().map(|agreed| serde_json::json!(agreed));
+        Ok(Settings { agreed, grants: permissions.grants, limits: Limits::default().with(&permissions.limits)? })
     }
 }
 
@@ -52,6 +56,8 @@ pub struct ShowConfig {
     /// As in [`Start`].
     pub source: Option<PathBuf>,
     pub node: Option<String>,
+    /// Whether the plugin comes from a pack, installed or in a file.
+    pub is_packed: bool,
 }
 
 impl Request for ShowConfig {
@@ -62,9 +68,12 @@ impl Request for ShowConfig {
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Vec<Row>, Failure> {
         let config = runtime.config()?;
-        let Some(pin) = &self.plugin else { return Ok(config.rows()) };
+        let Some(mut pin) = self.plugin else { return Ok(config.rows()) };
+        if !self.is_packed {
+            runtime.set_apart(std::slice::from_mut(&mut pin), self.source.as_deref())?;
+        }
         let plugin = runtime.engine.plugin(pin.digest).await?;
-        let subject = Subject { pin, description: plugin.description(), source: self.source.as_deref() };
+        let subject = Subject { pin: &pin, description: plugin.description(), source: self.source.as_deref() };
         config.rows_for(&subject, self.node.as_deref())
     }
 }

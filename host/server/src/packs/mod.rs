@@ -5,13 +5,18 @@
 
 mod needs;
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 pub use needs::Needs;
 use plane_engine::{Engine, InstalledPacks};
-use plane_graph::{Failure, event::Pin, grants::Grants};
+use plane_graph::{
+    Failure, RunId,
+    event::{Pin, Settings},
+    grants::Grants,
+    pack,
+};
 use plane_pack::{
-    consent::{Consent, Decision},
+    consent::{Consent, Decision, lost_ask},
     shelf::{Installed, Shelf},
 };
 use plane_store::Sqlite;
@@ -95,19 +100,63 @@ pub struct Agreed {
 }
 
 impl Agreed {
-    /// A schedule keeps its start, and must not outlast the consent in it.
+    /// A schedule keeps its start and a run its grants, and neither may outlast the consent in them.
     pub(crate) fn check(&self, home: &Home) -> Result<(), Failure> {
         let present = Shelf::of(home.path()).find(&self.pack)?.map(|installed| installed.consents).unwrap_or_default();
         let still_holds = |used: &Consent| {
             present.iter().any(|now| now.decision >= used.decision && now.granted().covers(&used.granted()))
         };
-        match self.consents.iter().find(|used| used.decision != Decision::Denied && !still_holds(used)) {
-            None => Ok(()),
-            Some(gone) => {
-                let message = format!("`{}` is no longer allowed `{}`", self.pack, gone.granted().written());
-                Err(Failure::invalid(message).hint("add the schedule again, so that it has what is allowed now"))
+        let gone = self.consents.iter().find(|used| used.decision != Decision::Denied && !still_holds(used));
+        let what = match (gone, lost_ask(&present, &self.consents)) {
+            (Some(gone), _) => format!("`{}`", gone.granted().written()),
+            (None, Some(asked)) => format!("`{}` without asking", asked.written()),
+            (None, None) => return Ok(()),
+        };
+        Err(Failure::invalid(format!("`{}` is no longer allowed {what}", self.pack)))
+    }
+}
+
+impl Runtime {
+    /// Refuses to put the grants of a pack's `run` to new use once consent to them has been withdrawn.
+    pub(crate) async fn check_consent(&self, run: RunId, with: &[Pin]) -> Result<(), Failure> {
+        let history = self.engine.history(run).await?;
+        let settings: Option<Settings> = history.log.kept(history.state.settings).await?;
+        let Some(agreed) = settings.and_then(|settings| settings.agreed) else { return Ok(()) };
+        let mut agreed: Agreed = serde_json::from_value(agreed)
+            .map_err(|error| Failure::error(format!("the consent of run {run} is damaged: {error}")))?;
+        // The installed version gets only what it asks for, so nothing else of the run's matters.
+        let is_taken = |installed: &Installed| installed.pins.iter().all(|pin| with.contains(pin));
+        let installed = Shelf::of(self.home.path()).find(&agreed.pack)?;
+        if let Some(installed) = installed.filter(|it| is_taken(it) && it.label.about.grants.is_some()) {
+            let asked = |used: &Consent| {
+                let parts = installed.consents.iter().filter_map(|now| match used.granted() {
+                    granted if granted.covers(&now.request) => Some(now.request.clone()),
+                    granted if now.request.covers(&granted) => Some(granted),
+                    granted => now.request.shared_with(&granted).filter(|part| granted.covers(part)),
+                });
+                Vec::from_iter(parts.map(|request| Consent { request, narrowed: None, ..used.clone() }))
+            };
+            agreed.consents = agreed.consents.iter().flat_map(asked).collect();
+        }
+        let hint = format!("start a new run, or allow it again; `plane grants {}` lists your answers", agreed.pack);
+        agreed.check(&self.home).map_err(|failure| failure.hint(hint))
+    }
+
+    /// Renames the plugins that only call themselves after an installed pack, since configuration
+    /// and mailboxes go by name. `source` is as in a start.
+    pub(crate) fn set_apart(&self, pins: &mut [Pin], source: Option<&Path>) -> Result<(), Failure> {
+        let (shelf, config) = (Shelf::of(self.home.path()), self.config()?);
+        let mut taken = Vec::new();
+        for pin in &*pins {
+            let owner = pack::owner(&pin.name);
+            if shelf.find(owner)?.is_some() && !config.ties(owner, pin.digest, source) {
+                taken.push(owner.to_owned());
             }
         }
+        for pin in pins.iter_mut().filter(|pin| taken.iter().any(|name| name == pack::owner(&pin.name))) {
+            pin.name = pack::local(&pin.name).into();
+        }
+        Ok(())
     }
 }
 

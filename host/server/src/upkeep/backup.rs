@@ -1,7 +1,8 @@
 //! Copies a live home to a directory, and makes a home of such a copy.
 //!
 //! Invariant: a backup appears whole or not at all, and restoring replaces nothing. The restored
-//! store gets its name last, once its runs have been marked, so no runtime sees it before.
+//! stores, the home's and its applications', get their names last, once their runs have been
+//! marked, so no runtime sees them before.
 
 use std::{
     fs::{self, File},
@@ -13,6 +14,7 @@ use std::{
 
 use plane_engine::{Clock, SystemClock, hold_restored};
 use plane_graph::{Failure, RunId};
+use plane_pack::shelf::Shelf;
 use plane_store::{Archive, Sqlite};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -55,10 +57,22 @@ impl Request for BackUp {
         let head = runtime.engine.seal().await?;
         // The store goes first, since a token is on disk before the event that names it.
         runtime.store.back_up(&draft.path().join(COPY)).await?;
+        let mut copies = vec![draft.path().join(COPY)];
+        for name in Home::applications_in(runtime.home.path())? {
+            let (store, place) =
+                (runtime.home.application(&name)?.store(), draft.path().join(Home::APPLICATIONS).join(name));
+            if store.exists() {
+                fs::create_dir_all(&place)
+                    .and_then(|()| fs::write(place.join(NOTICE.0), NOTICE.1))
+                    .map_err(unwritable)?;
+                Sqlite::copy(&store, &place.join(COPY)).await?;
+                copies.push(place.join(COPY));
+            }
+        }
         let (home, target) = (runtime.home.path().to_owned(), to.clone());
         let finish = tokio::task::spawn_blocking(move || {
-            File::open(draft.path().join(COPY))?.sync_all()?;
-            copy_missing(&home, draft.path(), true)?;
+            copies.iter().try_for_each(|copy| File::open(copy)?.sync_all())?;
+            copy_missing(&home, draft.path(), Level::Home)?;
             fs::rename(draft.path(), target)?;
             File::open(parent)?.sync_all()
         });
@@ -69,54 +83,96 @@ impl Request for BackUp {
 
 /// Fills a home that has no store, and gives the runs that had not ended. No runtime is involved.
 pub async fn restore(home: &Home, backup: &Path, by: &str) -> Result<Vec<RunId>, Failure> {
-    let unreadable = |error: io::Error| Failure::error(format!("cannot restore {}: {error}", backup.display()));
     if !backup.join(COPY).is_file() {
         let failure = Failure::invalid(format!("{} is not a backup: it has no {COPY}", backup.display()));
         return Err(failure.hint("give a directory that `plane store backup` wrote"));
     }
-    let _no_starts = home.lock_start().await?;
-    let other_key = fs::read(home.key_file()).is_ok_and(|key| fs::read(backup.join(Home::KEY)).ok() != Some(key));
-    if home.store().exists() || other_key {
-        let failure = Failure::error(format!("{} has a store or a key already", home.path().display()));
-        return Err(failure.hint("set PLANE_HOME to a new directory, or stop the runtime and move this one aside"));
-    }
-    let draft = draft_in(home.path()).map_err(unreadable)?;
-    let copy = draft.path().join(COPY);
-    io::copy(&mut File::open(backup.join(COPY)).map_err(unreadable)?, &mut File::create(&copy).map_err(unreadable)?)
-        .map_err(unreadable)?;
-    let live = hold_restored(Arc::new(Sqlite::open(&copy)?), by, SystemClock.now()).await?;
-    let finish = || {
-        // Closing the store moves its write-ahead log into the file, unless the disk is full.
-        if fs::read_dir(draft.path())?.count() > 1 {
-            return Err(io::Error::other("the store could not be closed"));
+    let mut held = vec![Held::make(home.clone(), backup, by).await?];
+    for name in Home::applications_in(backup)? {
+        let place = backup.join(Home::APPLICATIONS).join(&name);
+        if place.join(COPY).is_file() {
+            held.push(Held::make(home.application(&name)?, &place, by).await?);
         }
-        copy_missing(backup, home.path(), true)?;
+    }
+    copy_missing(backup, home.path(), Level::Home).map_err(unreadable(backup))?;
+    held.iter().rev().try_for_each(Held::put_in_place).map_err(unreadable(backup))?;
+    Ok(held.into_iter().flat_map(|held| held.live).collect())
+}
+
+fn unreadable(backup: &Path) -> impl Fn(io::Error) -> Failure {
+    move |error| Failure::error(format!("cannot restore {}: {error}", backup.display()))
+}
+
+/// A restored store whose runs have been marked, and that no runtime can see yet.
+struct Held {
+    home: Home,
+    draft: TempDir,
+    live: Vec<RunId>,
+    _no_starts: File,
+}
+
+impl Held {
+    async fn make(home: Home, backup: &Path, by: &str) -> Result<Self, Failure> {
+        let _no_starts = home.lock_start().await?;
+        let other_key = fs::read(home.key_file()).is_ok_and(|key| fs::read(backup.join(Home::KEY)).ok() != Some(key));
+        if home.store().exists() || other_key {
+            let failure = Failure::error(format!("{} has a store or a key already", home.path().display()));
+            return Err(failure.hint("set PLANE_HOME to a new directory, or stop the runtime and move this one aside"));
+        }
+        let draft = draft_in(home.path()).map_err(unreadable(backup))?;
+        let copy = draft.path().join(COPY);
+        let fill = || io::copy(&mut File::open(backup.join(COPY))?, &mut File::create(&copy)?);
+        fill().map_err(unreadable(backup))?;
+        let live = hold_restored(Arc::new(Sqlite::open(&copy)?), by, SystemClock.now()).await?;
+        // Closing the store moves its write-ahead log into the file, unless the disk is full.
+        if fs::read_dir(draft.path()).map_err(unreadable(backup))?.count() > 1 {
+            return Err(unreadable(backup)(io::Error::other("the store could not be closed")));
+        }
+        Ok(Self { home, draft, live, _no_starts })
+    }
+
+    fn put_in_place(&self) -> io::Result<()> {
+        let copy = self.draft.path().join(COPY);
         File::open(&copy)?.sync_all()?;
-        fs::rename(&copy, home.store())?;
-        File::open(home.path())?.sync_all()
-    };
-    finish().map_err(unreadable)?;
-    Ok(live)
+        fs::rename(&copy, self.home.store())?;
+        File::open(self.home.path())?.sync_all()
+    }
 }
 
 fn draft_in(directory: &Path) -> io::Result<TempDir> {
     tempfile::Builder::new().prefix(DRAFT).permissions(fs::Permissions::from_mode(0o700)).tempdir_in(directory)
 }
 
-/// Copies what `to` lacks. At the top it leaves out the store, and what a runtime makes anew.
-fn copy_missing(from: &Path, to: &Path, is_top: bool) -> io::Result<()> {
+/// What a directory is to the home.
+#[derive(Clone, Copy, PartialEq)]
+enum Level {
+    Home,
+    Applications,
+    Application,
+    Other,
+}
+
+/// Copies what `to` lacks. Of each home it leaves out the store, and what a runtime makes anew.
+fn copy_missing(from: &Path, to: &Path, level: Level) -> io::Result<()> {
     for entry in fs::read_dir(from)? {
         let (source, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
         let (target, text) = (to.join(&name), name.to_string_lossy());
         let is_passing = ["plane.", DRAFT, COPY].iter().any(|start| text.starts_with(start))
             || text.ends_with(".lock")
             || ["cache", "runtime.log"].contains(&&*text);
-        if is_top && is_passing {
+        // An application's shelf is a link to its home's. A copy would keep consent that is withdrawn later.
+        let is_shared = text == Shelf::DIRECTORY && (level == Level::Application || target.is_symlink());
+        if matches!(level, Level::Home | Level::Application) && (is_passing || is_shared) {
             continue;
         }
         if source.is_dir() {
             fs::create_dir_all(&target)?;
-            copy_missing(&source, &target, false)?;
+            let inner = match level {
+                Level::Home if text == Home::APPLICATIONS => Level::Applications,
+                Level::Applications => Level::Application,
+                _ => Level::Other,
+            };
+            copy_missing(&source, &target, inner)?;
         } else if source.is_file() && !target.exists() {
             fs::copy(&source, &target)?;
             File::open(&target)?.sync_all()?;

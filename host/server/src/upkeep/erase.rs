@@ -41,6 +41,9 @@ pub struct Erased {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ErasedRun {
     pub run: RunId,
+    /// The application whose store has the run, where a client has searched several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub application: Option<String>,
     pub events: Vec<Seq>,
     /// Why the values are still there.
     pub failure: Option<Failure>,
@@ -54,7 +57,7 @@ impl Erased {
         if plan.batches.is_empty() && !left_in_structure {
             return None;
         }
-        self.runs.push(ErasedRun { run, events, failure: None, left_in_structure });
+        self.runs.push(ErasedRun { run, application: None, events, failure: None, left_in_structure });
         self.runs.last_mut()
     }
 }
@@ -111,6 +114,7 @@ impl Erase {
                     Err(failure) => {
                         erased.runs.push(ErasedRun {
                             run,
+                            application: None,
                             events: Vec::new(),
                             failure: Some(failure),
                             left_in_structure: false,

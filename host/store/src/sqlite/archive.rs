@@ -8,7 +8,7 @@ use plane_graph::{Digest, RunId, Seq, chain::Batch};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use tokio::sync::watch;
 
-use super::{Sqlite, index, logs, purge, schema};
+use super::{Sqlite, index, logs, purge};
 use crate::{Archive, Change, Changes, Peek, StoreError};
 
 const SEAL_PAGE_BYTES: usize = 1 << 20;
@@ -83,9 +83,7 @@ impl Archive for Sqlite {
     }
 
     async fn back_up(&self, to: &Path) -> Result<(), StoreError> {
-        let (from, to) = (self.path.clone(), to.as_os_str().as_encoded_bytes().to_vec());
-        let copy = move || Ok(schema::open_reader(&from)?.execute("VACUUM INTO CAST(? AS TEXT)", [to]).map(drop)?);
-        tokio::task::spawn_blocking(copy).await.map_err(|error| StoreError::Other(error.to_string()))?
+        Self::copy(&self.path, to).await
     }
 
     async fn terms_position(&self) -> Result<u64, StoreError> {

@@ -52,6 +52,13 @@ impl Sqlite {
         Ok(Self { path, turns, holds: Arc::default(), news: watch::Sender::new(()), readers: Mutex::default(), writer })
     }
 
+    /// Copies the store at `from` as of one instant, even while another process writes to it.
+    pub async fn copy(from: &Path, to: &Path) -> Result<(), StoreError> {
+        let (from, to) = (from.to_owned(), to.as_os_str().as_encoded_bytes().to_vec());
+        let copy = move || Ok(schema::open_reader(&from)?.execute("VACUUM INTO CAST(? AS TEXT)", [to]).map(drop)?);
+        tokio::task::spawn_blocking(copy).await.map_err(|error| StoreError::Other(error.to_string()))?
+    }
+
     /// [`Store::put_plugin`] for a caller without the bytes at hand. False if they are needed after all.
     pub async fn keep_plugin(&self, digest: Digest) -> Result<bool, StoreError> {
         if self.holds.take(digest) {
