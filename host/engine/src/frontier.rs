@@ -132,11 +132,11 @@ impl Engine {
         if let Some(time) = frontier.next_wake {
             self.wake_by(time);
         }
-        let attend = async |run| {
+        let attend = |run| async move {
             // Runs that could only queue for a sandbox stay on disk until there is room.
             drop(self.0.pool.slot(&Default::default()).await);
             self.attend(run).await;
         };
-        futures::stream::iter(frontier.due).for_each_concurrent(LOADS_AT_ONCE, |run| attend(run)).await;
+        futures::stream::iter(frontier.due).for_each_concurrent(LOADS_AT_ONCE, attend).await;
     }
 }

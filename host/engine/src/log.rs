@@ -27,6 +27,8 @@ pub struct Log {
     tail: Mutex<Tail>,
     /// The most recently used comes last.
     batches: Mutex<VecDeque<Vec<Arc<Event>>>>,
+    /// Siblings want the same batch at the same moment, and only one should read it.
+    fetching: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -59,7 +61,7 @@ pub(crate) fn is_lacking(failure: &Failure) -> bool {
 
 impl Log {
     pub fn new(store: Arc<dyn Records>, run: RunId) -> Self {
-        Self { store, run, tail: Mutex::default(), batches: Mutex::default() }
+        Self { store, run, tail: Mutex::default(), batches: Mutex::default(), fetching: Default::default() }
     }
 
     pub fn run(&self) -> RunId {
@@ -140,6 +142,10 @@ impl Log {
     async fn fetch(&self, seq: Seq) -> Result<Arc<Event>, Failure> {
         // A run with effects has a batch for every few events, and replay reads them in order.
         const READ_AHEAD_BYTES: usize = 8 << 10;
+        let _fetching = self.fetching.lock().await;
+        if let Some(event) = self.at_hand(seq) {
+            return Ok(event);
+        }
         let batch = self.read(seq, READ_AHEAD_BYTES).await?;
         let event = find(&batch, seq).ok_or_else(|| damaged(self.run, format_args!("event {seq} is missing")))?;
         let mut batches = self.batches.lock();

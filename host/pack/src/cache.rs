@@ -34,7 +34,9 @@ impl Cache {
         doing: &str,
         make: impl FnOnce(&Path) -> Result<(), Failure>,
     ) -> Result<PathBuf, Failure> {
-        let directory = self.0.join(slot);
+        // Products become inputs by their paths, which must not depend on the link that led here.
+        let real = fs::create_dir_all(&self.0).and_then(|()| self.0.canonicalize());
+        let directory = real.map_err(io_failure("make", &self.0))?.join(slot);
         let (stamp, lock) = (directory.with_added_extension("made"), directory.with_added_extension("lock"));
         let digest = inputs.0.finalize().to_hex();
         let lock = fs::create_dir_all(lock.parent().unwrap_or(&self.0)).and_then(|()| File::create(&lock));

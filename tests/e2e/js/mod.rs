@@ -32,8 +32,7 @@ pub fn conformance() -> &'static str {
         let home = TestHome::new();
         let [plugin, _] = patiently(&home, &["build", &in_repository("tests/conformance/ts")]);
         patiently(&home, &["inspect", &plugin]);
-        // The path leads through this home, which is about to be removed.
-        std::fs::canonicalize(plugin).unwrap().to_str().unwrap().into()
+        plugin
     });
     &BUILT
 }

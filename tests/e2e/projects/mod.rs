@@ -4,6 +4,7 @@ mod cases;
 mod installing;
 mod languages;
 mod mixing;
+mod readme;
 mod starting;
 mod tutorial;
 

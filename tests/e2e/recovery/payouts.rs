@@ -10,7 +10,7 @@ use std::{
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::id;
-use crate::support::{Response, TestHome, TestServer, full, guest, wait_for};
+use crate::support::{Response, TestHome, TestServer, full, guest, repository, wait_for};
 
 fn paid(server: &TestServer) -> Vec<String> {
     server.requests().iter().map(|request| request.json()["id"].as_str().unwrap().into()).collect()
@@ -44,7 +44,7 @@ fn attend(home: &TestHome, server: &TestServer) -> usize {
 }
 
 /// Runs an implementation of `examples/payouts` through SIGKILLs at random moments.
-pub fn each_row_is_paid_once(home: &TestHome, plugin: &str, rows: usize, kills: usize) {
+fn each_row_is_paid_once(home: &TestHome, plugin: &str, rows: usize, kills: usize) {
     // The server answers only a share of the payments for each kill, so that the run outlasts them all.
     let (received, quota) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
     let server = TestServer::start({
@@ -101,4 +101,17 @@ pub fn each_row_is_paid_once(home: &TestHome, plugin: &str, rows: usize, kills: 
 fn rust_payouts_survive_kills() {
     let (rows, kills) = if full() { (5000, 50) } else { (1000, 8) };
     each_row_is_paid_once(&TestHome::new(), guest("payouts"), rows, kills);
+}
+
+#[test]
+fn python_and_typescript_payouts_survive_kills() {
+    if !full() {
+        return eprintln!("skipped without `--full`, as it builds two snapshots");
+    }
+    for example in ["examples/payouts-py", "examples/payouts-ts"] {
+        let home = TestHome::new();
+        let wasm = home.work.join("payouts.wasm").display().to_string();
+        home.plane(&["build", repository().join(example).to_str().unwrap(), "-o", &wasm]).ok();
+        each_row_is_paid_once(&home, &wasm, 5000, 50);
+    }
 }

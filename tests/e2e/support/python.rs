@@ -30,9 +30,7 @@ pub fn snapshot(directory: &str) -> &'static str {
     let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
     built.entry(directory.into()).or_insert_with(|| {
         let (home, project) = (TestHome::new(), source(directory));
-        // The path leads through the home, which is about to go.
-        let wasm = fs::canonicalize(prepare(&home, &["build", project]).trim()).unwrap();
-        let wasm = &*wasm.to_str().unwrap().to_owned().leak();
+        let wasm = prepare(&home, &["build", project]).leak().trim();
         prepare(&home, &["inspect", wasm]);
         wasm
     })

@@ -246,7 +246,10 @@ impl Guard<'_> {
         }
 
         self.bounce_messages(id);
-        let Some(supervisor) = self.state.supervisor(id) else { return self.report_to_parent_run() };
+        let Some(supervisor) = self.state.supervisor(id) else {
+            self.report_to_parent_run();
+            return self.hurry();
+        };
         self.touch(supervisor);
         let supervisor_has_returned = self.state.node(supervisor).block() == Some(&Block::Children { ok: true });
         if supervisor_has_returned && ending == Ending::Failed && self.state.needs_retry(id) {

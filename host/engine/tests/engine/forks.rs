@@ -235,9 +235,9 @@ fn a_crash_at_any_commit_of_a_fork_repeats_no_write() {
                 assert_eq!(host.result(id).await.as_ref(), Ok(&original));
                 host.assert_replays(id).await;
             };
-            let crashed = machine.boot(&life).is_none();
+            let crashed = machine.boot(life).is_none();
             machine.disk.plan(None);
-            machine.live(&life);
+            machine.live(life);
             assert_eq!(machine.server.paths(), ["a", "b", "a", "a"]);
             if !crashed {
                 assert!(later > 0);

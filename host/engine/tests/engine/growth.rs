@@ -123,3 +123,14 @@ fn a_throttle_holds_across_runs() {
         });
     }
 }
+
+#[test]
+fn a_short_run_costs_one_commit_and_no_delay() {
+    let machine = Machine::new(shapes());
+    machine.live(async |host| {
+        let (new, began) = (host.new_run("deep", json!(3)).await, tokio::time::Instant::now());
+        host.engine.run(new, plane_engine::Until::Ended).await.unwrap();
+        // The clock is simulated, and a commit takes a millisecond on it.
+        assert_eq!((machine.disk.commits(), began.elapsed()), (1, Duration::from_millis(1)));
+    });
+}

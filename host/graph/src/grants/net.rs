@@ -44,7 +44,8 @@ impl NetGrant {
                 ("tokens-from", Some(host)) => grant.tokens_from.push(Scope::parse(host)?),
                 _ if Declaration::add(&mut grant.declared, &name, value)? => {}
                 _ => {
-                    let known = Declaration::WORDS.into_iter().chain(["ask", "trace", "at=ADDRESS", "tokens-from=HOST"]);
+                    let known =
+                        Declaration::WORDS.into_iter().chain(["ask", "trace", "at=ADDRESS", "tokens-from=HOST"]);
                     return Err(unknown_option(&name, known));
                 }
             }

@@ -1,4 +1,3 @@
-
 mod chain;
 mod file_grants;
 mod net_grants;

@@ -113,7 +113,9 @@ async fn poll(state: &mut State, pollables: &[Pollable], block: bool) -> Result<
         let raced = timer.is_some() || sources.child || sources.message;
         let mut found = Sources::default();
         match awaited {
-            None if !raced => ensure!(!waits, "the node waits for a response before it has finished the request's body"),
+            None if !raced => {
+                ensure!(!waits, "the node waits for a response before it has finished the request's body")
+            }
             None if !waits && sources == Sources::default() => drop(state.now().await?),
             Some(_) if waits && !raced && state.has_begun() => state.finish_begun().await?,
             Some(awaited) if waits && !raced => state.perform(&*awaited).await?,

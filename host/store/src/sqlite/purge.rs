@@ -62,8 +62,6 @@ pub fn rewrite(db: &Connection) -> Result<(), StoreError> {
 pub fn empty_wal(db: &Connection) -> Result<(), StoreError> {
     match db.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
         false => Ok(()),
-        true => {
-            Err(StoreError::Other("the data is deleted, but a program that reads the store still holds it".into()))
-        }
+        true => Err(StoreError::Other("the data is deleted, but a program that reads the store still holds it".into())),
     }
 }

@@ -115,7 +115,8 @@ impl Contents {
 
     fn apply(&mut self, commit: Commit) -> Result<(), StoreError> {
         let run = self.runs.entry(commit.run).or_default();
-        if run.fence != commit.fence {
+        let starts_again = commit.sealed.as_ref().is_some_and(|it| it.batch.first == 0) && !run.batches.is_empty();
+        if run.fence != commit.fence || starts_again {
             return Err(StoreError::Fenced);
         }
         if let Some(sealed) = commit.sealed {
