@@ -60,6 +60,24 @@ fn a_time_is_skipped_while_an_earlier_run_waits() {
 }
 
 #[test]
+fn a_restored_schedule_does_not_repeat_a_time_that_came_after_the_backup() {
+    let (home, restored) = (TestHome::new(), TestHome::new());
+    home.plane(&["inspect", guest("guests")]).ok();
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let due = now() + 5;
+    add(&home, &format!("{} {} * * * *", due % 60, due / 60 % 60), &["net_variables"]).ok();
+    let backup = home.work.join("backup").display().to_string();
+    home.plane(&["store", "backup", &backup]).ok();
+    if now() >= due {
+        return eprintln!("skipped, as the machine was too slow to make the backup in time");
+    }
+    wait_until("the run", || runs(&home).len() == 1);
+    restored.plane(&["store", "restore", &backup]).ok();
+    wait_until("the schedule to be looked at", || job(&restored)["next"] == job(&home)["next"]);
+    assert_eq!(runs(&restored), Vec::<Value>::new());
+}
+
+#[test]
 fn a_start_that_fails_is_shown_and_tried_again() {
     let home = TestHome::new();
     add(&home, EVERY_SECOND, &["net_variables"]).ok();

@@ -75,6 +75,16 @@ impl Schedules {
         Ok(Self { entries: Mutex::new(entries), changed: Notify::new() })
     }
 
+    /// For a store from a backup, which knows nothing of the runs that were started since it was made.
+    pub async fn skip_until(store: &dyn Store, now: Time) -> Result<(), Failure> {
+        for (name, entry) in Self::load(store).await?.entries.into_inner() {
+            if let Ok(schedule) = entry.schedule {
+                Schedule { handled: schedule.handled.max(now), ..schedule }.save(&name, store).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether any will start a run.
     pub async fn are_active(&self) -> bool {
         self.entries.lock().await.values().any(|entry| entry.wake.is_some())

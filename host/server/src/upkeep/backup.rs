@@ -22,6 +22,7 @@ use tempfile::TempDir;
 use crate::{
     Home, Runtime,
     api::{Caller, Request},
+    schedule::Schedules,
     views::find_run,
 };
 
@@ -123,7 +124,9 @@ impl Held {
         let copy = draft.path().join(COPY);
         let fill = || io::copy(&mut File::open(backup.join(COPY))?, &mut File::create(&copy)?);
         fill().map_err(unreadable(backup))?;
-        let live = hold_restored(Arc::new(Sqlite::open(&copy)?), by, SystemClock.now()).await?;
+        let (store, now) = (Arc::new(Sqlite::open(&copy)?), SystemClock.now());
+        Schedules::skip_until(&*store, now).await?;
+        let live = hold_restored(store, by, now).await?;
         // Closing the store moves its write-ahead log into the file, unless the disk is full.
         if fs::read_dir(draft.path()).map_err(unreadable(backup))?.count() > 1 {
             return Err(unreadable(backup)(io::Error::other("the store could not be closed")));
