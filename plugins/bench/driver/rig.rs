@@ -47,7 +47,7 @@ impl Bench {
     pub fn build(guest: &Path) -> Outcome<Self> {
         let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench");
         fs::create_dir_all(directory.join("cache"))?;
-        let wasm = directory.join("bench.wasm").display().to_string();
+        let wasm = directory.with_extension("wasm").display().to_string();
         plane(&directory, &["build", &repository().join(guest).display().to_string(), "-o", &wasm])?;
         // Compiles it, so that no sample has that in its memory.
         plane(&directory, &["inspect", &wasm])?;
