@@ -156,7 +156,7 @@ impl Job {
 
 /// Half of the runs wait for a command alone, and half have a deadline too.
 async fn waiting(rig: &Rig, bench: &Bench, n: u64) -> Outcome<Sample> {
-    const WATCHED: Duration = Duration::from_secs(2);
+    const WATCHED: Duration = Duration::from_secs(4);
     let start = async |index: u64| {
         let seconds = index.is_multiple_of(2).then_some(86_400 + index);
         Ok(rig.client.call(&rig.start("wait", json!({ "seconds": seconds }))).await.map(drop)?)
@@ -165,11 +165,19 @@ async fn waiting(rig: &Rig, bench: &Bench, n: u64) -> Outcome<Sample> {
     while rig.plane(&["ls", "--status", "running", "--json"])?.trim() != "[]" {
         tokio::time::sleep(REST).await;
     }
-    tokio::time::sleep(WATCHED).await;
-    let before = rig.ticks().await?;
-    tokio::time::sleep(WATCHED).await;
-    let (busy, memory) = (10 * (rig.ticks().await? - before), rig.megabytes("VmRSS").await?);
+    // The runtime goes on to seal the runs and index them for search.
+    let (started, mut ticks) = (Instant::now(), rig.ticks().await?);
+    let settled = loop {
+        let since_start = started.elapsed();
+        tokio::time::sleep(WATCHED).await;
+        match std::mem::replace(&mut ticks, rig.ticks().await?) {
+            before if before == ticks => break since_start.as_secs(),
+            _ if since_start > 20 * WATCHED => return Err("the runtime never comes to rest".into()),
+            _ => {}
+        }
+    };
+    let memory = rig.megabytes("VmRSS").await?;
     kill_process(Pid::from_raw(rig.pid().await?.cast_signed()).ok_or("no such process")?, Signal::KILL)?;
     let seconds = timed(one_command(rig, bench)).await?;
-    Ok(Sample { seconds, notes: format!("{memory} MB; {busy} ms of CPU in {WATCHED:?}") })
+    Ok(Sample { seconds, notes: format!("{memory} MB and no CPU, {settled} s after the last start") })
 }

@@ -164,7 +164,7 @@ impl Caller {
                 }
                 if is_in_flight {
                     run.touch(self.node);
-                } else if signal.take_eviction() || self.sleeps_long(&run) || !run.run.engine.0.pool.try_seat(&signal) {
+                } else if signal.take_eviction() || self.waits_long(&run) || !run.run.engine.0.pool.try_seat(&signal) {
                     return Err(Stop::Evicted);
                 } else {
                     run.park(self.node);
@@ -182,10 +182,13 @@ impl Caller {
         }
     }
 
-    /// Whether the node is certain to be evicted before it wakes.
-    fn sleeps_long(&self, run: &Guard<'_>) -> bool {
+    /// Whether a sandbox is not worth keeping: the node is certain to be evicted before it wakes, or it
+    /// waits for someone outside and is about as quick to replay as their answer is to commit.
+    fn waits_long(&self, run: &Guard<'_>) -> bool {
         use plane_graph::fold::Block;
+        const QUICK: std::time::Duration = std::time::Duration::from_millis(1);
         let only_sleeps = match run.state.node(self.node).block() {
+            Some(Block::Person(_) | Block::Wait { wait: Wait::Receive, .. }) => return self.cost < QUICK,
             Some(Block::Wait { wait: Wait::Any(sources), .. }) => *sources == Sources::default(),
             block => matches!(block, Some(Block::Wait { wait: Wait::Sleep, .. })),
         };
