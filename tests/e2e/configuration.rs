@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Response, TestHome, TestServer, guest, repository};
+use crate::support::{Response, TestHome, TestServer, blocks, guest};
 
 const LAYERED: &str = r#"[config]
 greeting = "hi"
@@ -114,8 +114,7 @@ fn an_operator_declares_which_writes_may_be_sent_again() {
 
 #[test]
 fn the_manuals_example_is_a_valid_file() {
-    let manual = std::fs::read_to_string(repository().join("docs/configuration.md")).unwrap();
     let home = TestHome::new();
-    home.configure(manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap());
+    home.configure(&blocks("configuration.md", "toml")[0]);
     assert!(home.plane(&["config"]).ok().stdout.contains("plugins.payouts.nodes.pay.rate = \"10/s\""));
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{Output, Response, Running, TestHome, TestServer, guest, repository, wait_for, wait_until};
+use crate::support::{Output, Response, Running, TestHome, TestServer, blocks, guest, wait_for, wait_until};
 
 const EVERY_SECOND: &str = "* * * * * *";
 
@@ -122,8 +122,7 @@ fn a_mistake_is_refused_when_the_schedule_is_added() {
 fn the_manuals_commands_work() {
     let home = TestHome::new();
     home.write("hello.wasm", std::fs::read(guest("hello")).unwrap());
-    let manual = std::fs::read_to_string(repository().join("docs/schedules.md")).unwrap();
-    let script = manual.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
+    let script = &blocks("schedules.md", "sh")[0];
     let mut shell = std::process::Command::new("/bin/sh");
     shell.args(["-ec", script]).current_dir(&home.work).env("PLANE_HOME", &home.path);
     let output = Running::start(shell.env("PATH", home.program.parent().unwrap())).finish().ok();

@@ -3,7 +3,7 @@ use std::{fs, process::Command};
 use serde_json::json;
 
 use super::{CUSTOMER, approve_next, child_of, list, order, order_args, store, text, words};
-use crate::support::{Response, Running, TestHome, TestServer, guest, repository, wait_until};
+use crate::support::{Response, Running, TestHome, TestServer, blocks, guest, repository, wait_until};
 
 #[test]
 fn why_says_that_the_join_exists_because_of_the_failure() {
@@ -184,9 +184,8 @@ fn the_manuals_commands_work() {
     for file in ["examples/revenue/data/orders.csv", "examples/revenue/data/customers.csv"] {
         home.write(file, fs::read(repository().join(file)).unwrap());
     }
-    for page in ["docs/inspecting.md", "docs/audit.md", "docs/tracing.md"] {
-        let manual = fs::read_to_string(repository().join(page)).unwrap();
-        let script = manual.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
+    for page in ["inspecting.md", "audit.md", "tracing.md"] {
+        let script = &blocks(page, "sh")[0];
         let mut shell = Command::new("/bin/sh");
         shell.args(["-ec", script]).current_dir(&home.work).env("PLANE_HOME", &home.path);
         let output = Running::start(shell.env("PATH", home.program.parent().unwrap())).finish().ok();

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{command, home, plane, text};
-use crate::support::{Response, Running, TestHome, TestServer, guest, repository, wait_until};
+use crate::support::{Response, Running, TestHome, TestServer, blocks, guest, repository, wait_until};
 
 #[test]
 fn parameters_become_flags() {
@@ -165,9 +165,8 @@ fn a_refusal_names_its_flag_once() {
 fn the_manuals_commands_work() {
     let home = TestHome::new();
     home.write("hello.wasm", fs::read(guest("hello")).unwrap());
-    for page in ["docs/cli.md", "docs/operating.md"] {
-        let manual = fs::read_to_string(repository().join(page)).unwrap();
-        let script: String = manual.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
+    for page in ["cli.md", "operating.md"] {
+        let script = blocks(page, "sh").concat();
         let mut shell = std::process::Command::new("/bin/sh");
         shell.args(["-ec", &script]).current_dir(&home.work).env("PLANE_HOME", &home.path).stdin(Stdio::null());
         let output = Running::start(shell.env("PATH", home.program.parent().unwrap())).finish().ok();

@@ -7,7 +7,7 @@ use std::{fs, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::support::{Response, Running, TestHome, TestServer, guest, repository};
+use crate::support::{Response, Running, TestHome, TestServer, blocks, guest, repository};
 
 const DATA: &str = "examples/revenue/data";
 
@@ -129,8 +129,7 @@ fn a_fork_takes_another_configuration_and_refuses_bad_input() {
 fn the_manuals_commands_work() {
     let home = with_revenue_data();
     home.write("revenue.wasm", fs::read(guest("revenue")).unwrap());
-    let manual = fs::read_to_string(repository().join("docs/forks.md")).unwrap();
-    let script = manual.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
+    let script = &blocks("forks.md", "sh")[0];
     let mut shell = Command::new("/bin/sh");
     shell.args(["-ec", script]).current_dir(&home.work).env("PLANE_HOME", &home.path);
     let output = Running::start(shell.env("PATH", home.program.parent().unwrap())).finish().ok();

@@ -12,7 +12,7 @@ use std::sync::{LazyLock, Once};
 
 use serde_json::Value;
 
-use crate::support::{TestHome, repository};
+use crate::support::{TestHome, finish, repository};
 
 fn in_repository(directory: &str) -> String {
     repository().join(directory).to_str().unwrap().into()
@@ -20,10 +20,8 @@ fn in_repository(directory: &str) -> String {
 
 /// `plane ARGS`, without the deadline of other commands. Gives its stdout and stderr.
 fn patiently(home: &TestHome, args: &[&str]) -> [String; 2] {
-    let output = home.command(args).output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
-    assert!(output.status.success(), "{stderr}");
-    [stdout.trim().into(), stderr]
+    let output = finish(&mut home.command(args)).ok();
+    [output.stdout.trim().into(), output.stderr]
 }
 
 /// The conformance nodes, as a snapshot that has been compiled.

@@ -1,7 +1,7 @@
 use std::fs;
 
-use super::{home, in_repository, patiently};
-use crate::support::TestHome;
+use super::{home, patiently};
+use crate::support::{TestHome, blocks};
 
 /// A project without dependencies, whose main file is `main`.
 fn project(home: &TestHome, main: &str) {
@@ -31,10 +31,9 @@ fn a_new_project_runs_passes_its_test_and_follows_edits() {
 
 #[test]
 fn the_manuals_examples_compile_and_run() {
-    let (home, manual) = (home(), fs::read_to_string(in_repository("docs/js-sdk.md")).unwrap());
+    let home = home();
     home.plane(&["init", "manual", "--lang", "ts"]).ok();
-    let examples = manual.split("```ts\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
-    home.write("manual/src/index.ts", examples.collect::<String>());
+    home.write("manual/src/index.ts", blocks("js-sdk.md", "ts").concat());
     assert_eq!(home.run(&["manual", "shout", "--words", "one", "--words", "two"]), "ONE TWO");
 }
 

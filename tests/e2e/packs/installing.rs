@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{asks, attempt, input, install, installed, pack, project};
-use crate::support::{Response, Running, TestHome, TestServer, guest, repository, wait_until};
+use crate::support::{Response, Running, TestHome, TestServer, blocks, guest, wait_until};
 
 #[test]
 fn the_same_plugins_give_the_same_bytes_and_inspecting_grants_nothing() {
@@ -195,8 +195,7 @@ fn a_pack_or_a_lone_plugin_installs_from_a_url() {
 #[test]
 fn the_manifest_in_the_manual_packs() {
     let home = TestHome::new();
-    let manual = fs::read_to_string(repository().join("docs/packs.md")).unwrap();
-    let manifest = manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    let manifest = &blocks("packs.md", "toml")[0];
     home.write(
         "report/plane.toml",
         manifest.replace("../charts", guest("pack-guest")).replace("\"summarise\"", "\"attempt\""),

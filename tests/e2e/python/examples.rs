@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{Response, TestHome, TestServer, python, repository, wait_for};
+use crate::support::{Response, TestHome, TestServer, blocks, python, repository, wait_for};
 
 fn start_payouts(home: &TestHome, server: &TestServer, file: &str) -> String {
     let (file, url) = (home.write("payouts.csv", file), server.url("/pay"));
@@ -112,16 +112,12 @@ fn each_step_of_a_benchmark_is_a_node() {
 
 #[test]
 fn the_manuals_code_runs() {
-    let blocks = |page: &str| {
-        let text = std::fs::read_to_string(repository().join(page)).unwrap();
-        Vec::from_iter(text.split("```python\n").skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()))
-    };
     let (home, project) =
-        (TestHome::new(), python::project("manual", &[("main.py", &blocks("docs/python-sdk.md").concat())]));
+        (TestHome::new(), python::project("manual", &[("main.py", &blocks("python-sdk.md", "python").concat())]));
     assert_eq!(home.run(&[project]), "Hello, World!");
     let counter = home.detach(&[project, "counter"]);
     assert_eq!(home.plane(&["send", &counter, "add-up", "--amount", "2"]).ok().json(), 2);
 
     let agent = std::fs::read_to_string(repository().join("examples/agent-py/main.py")).unwrap();
-    assert!(agent.contains(&blocks("docs/migrating.md")[1]));
+    assert!(agent.contains(&blocks("migrating.md", "python")[1]));
 }

@@ -17,7 +17,7 @@ use std::{
 
 pub use home::TestHome;
 pub use http::{Request, Response, TestServer};
-pub use process::{Output, Running};
+pub use process::{Output, Running, finish};
 use serde_json::Value;
 
 /// How long a test waits before it gives up. Only a failing test waits this long.
@@ -25,6 +25,12 @@ const PATIENCE: Duration = Duration::from_secs(180);
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+}
+
+/// The blocks of one language in a page of the manual.
+pub fn blocks(page: &str, language: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(repository().join("docs").join(page)).unwrap();
+    text.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split_once("```").unwrap().0.into()).collect()
 }
 
 /// Whether the long tests are wanted.

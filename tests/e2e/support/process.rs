@@ -60,6 +60,13 @@ impl Output {
     }
 }
 
+/// Runs a command with no deadline, as a first build may take minutes.
+pub fn finish(command: &mut Command) -> Output {
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    Output { code: output.status.code(), stdout, stderr }
+}
+
 /// All that has come from a stream so far.
 #[derive(Default)]
 struct Tap {

@@ -7,13 +7,11 @@ use std::{
     sync::{LazyLock, Mutex, Once, PoisonError},
 };
 
-use super::{TestHome, repository};
+use super::{TestHome, finish, repository};
 
 /// Gives stdout. Unlike a test's own commands it has no deadline, as a first build takes long.
 fn prepare(home: &TestHome, args: &[&str]) -> String {
-    let output = home.command(args).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    finish(&mut home.command(args)).ok().stdout
 }
 
 /// The whole path of a project in the repository, once the interpreter for it is compiled.
