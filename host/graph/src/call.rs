@@ -91,6 +91,10 @@ pub enum Request {
     Load(Loadable),
     /// Stands in the record for a `spawn` or a wait that failed at once.
     Unstarted { what: String },
+    /// [`Reply::Json`]: the description of this node type.
+    Describe(String),
+    /// [`Reply::Done`] if the value fits the schema.
+    Check { schema: Json, value: Json },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -249,7 +249,7 @@ pub enum CallKind {
     /// The node's clock moved to the event's time, at this read since its last wait, start or effect.
     Clock(u64),
     Note,
-    /// `Environment` or `Mounts`.
+    /// `Environment`, `Mounts`, `Describe` or `Check`.
     Setting,
     Effect,
     /// An effect that takes more of an earlier one's reply.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plane_graph::{
-    Failure, FailureKind, NodeId, RunId,
+    Failure, FailureKind, Json, NodeId, RunId,
     call::{Reply, WhichRun},
     event::{Actor, Birth, Origin, Payload},
     fold::{EntryKind, RunState},
@@ -58,6 +58,20 @@ impl Run {
             }
         }
         Ok(self.plugin(birth.plugin).await?.check_input(&birth.name, &step.body.input).map(|()| birth))
+    }
+
+    /// What its plugin says of a node type that `asker` can name. The outer error is the host's own trouble.
+    pub(super) async fn describe(
+        self: &Arc<Self>,
+        asker: NodeId,
+        node_type: &str,
+    ) -> Result<Result<Json, Failure>, Failure> {
+        let step = Step::new(node_type, Json(String::new()));
+        let birth = match self.resolve(asker, &step, Origin::Child(asker)) {
+            Ok((_, birth)) => birth,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        Ok(self.plugin(birth.plugin).await?.node(&birth.name).map(|node| Json(serde_json::json!(node).to_string())))
     }
 
     /// Also gives the starter's own plugin.

@@ -80,6 +80,8 @@ impl Made<'_> {
             Self::Request(Request::Respond { .. }) => "reply".into(),
             Self::Request(Request::Notify { .. }) => "notify".into(),
             Self::Request(Request::Load(_)) => "load a plugin".into(),
+            Self::Request(Request::Describe(_)) => "look up a node type".into(),
+            Self::Request(Request::Check { .. }) => "check a value".into(),
         }
     }
 
@@ -92,7 +94,8 @@ impl Made<'_> {
     }
 
     pub fn is_heritable(self) -> bool {
-        !matches!(self, Self::Request(Request::Note(_) | Request::Environment | Request::Mounts))
+        use Request::{Check, Describe, Environment, Mounts, Note};
+        !matches!(self, Self::Request(Note(_) | Environment | Mounts | Describe(_) | Check { .. }))
     }
 }
 

@@ -32,7 +32,7 @@ impl Guard<'_> {
     fn make(&mut self, node: NodeId, request: &Request, value: Payload, leaves_fork: bool) -> Result<Seq, Failure> {
         let kind = match request {
             Request::Note(_) => CallKind::Note,
-            Request::Environment | Request::Mounts => CallKind::Setting,
+            Request::Environment | Request::Mounts | Request::Describe(_) | Request::Check { .. } => CallKind::Setting,
             Request::Cancel(child) => check_child(&self.state, node, *child).map(|()| CallKind::Cancel(*child))?,
             Request::Ask { .. } | Request::Approve { .. } => CallKind::Question,
             Request::Respond { message, .. } => CallKind::Respond(*message),
@@ -95,6 +95,14 @@ impl Caller {
         let mut setting = match request {
             Request::Environment => Reply::Environment(self.grants().await?.environment()),
             Request::Mounts => Reply::Mounts(self.grants().await?.mounts()),
+            Request::Describe(node_type) => {
+                let described = self.run.describe(self.node, node_type).await?;
+                return Ok(Some(described.map_or_else(Reply::Failed, Reply::Json)));
+            }
+            Request::Check { schema, value } => {
+                let checked = schema.parse().and_then(|schema| Schema::compile(Some(&schema))?.check(value));
+                return Ok(Some(checked.map_or_else(Reply::Failed, |()| Reply::Done)));
+            }
             _ => return Ok(None),
         };
         Box::pin(self.add_original_setting(&mut setting)).await?;

@@ -70,6 +70,16 @@ fn graph(mut api: Interface) -> Result<()> {
     })
 }
 
+fn schemas(mut api: Interface) -> Result<()> {
+    api.recorded("of-node", async |state: &mut State, (node_type,): (String,)| {
+        answer(state, Call::Request(Request::Describe(node_type)), take!(Reply::Json(node) => node.0)).await
+    })?;
+    api.recorded("check", async |state: &mut State, (schema, value): (String, String)| {
+        let request = Request::Check { schema: Json(schema), value: Json(value) };
+        answer(state, Call::Request(request), take!(Reply::Done => ())).await
+    })
+}
+
 fn wait(mut api: Interface) -> Result<()> {
     api.recorded("sleep", async |state: &mut State, (millis,): (u64,)| {
         answer(state, Call::Wait(Wait::Sleep, Some(after(millis))), take!(Reply::Done => ())).await
@@ -144,6 +154,7 @@ fn source(mut api: Interface) -> Result<()> {
 pub fn link(links: &mut Links) -> Result<()> {
     let name = |interface: &str| format!("plane:node/{interface}@{VERSION}");
     graph(links.interface(name("graph"))?)?;
+    schemas(links.interface(name("schemas"))?)?;
     wait(links.interface(name("wait"))?)?;
     runs(links.interface(name("runs"))?)?;
     report(links.interface(name("report"))?)?;
