@@ -11,7 +11,7 @@ use plane_graph::{
     key::Key,
 };
 use plane_sandbox::{Compiler, Wasm};
-use plane_store::Sqlite;
+use plane_store::{Backend, Sqlite};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     sync::{Notify, watch},
@@ -30,7 +30,7 @@ pub struct Runtime {
     pub home: Home,
     pub engine: Engine,
     pub outside: Outside,
-    pub(crate) store: Arc<Sqlite>,
+    pub(crate) store: Arc<dyn Backend>,
     pub(crate) key: Arc<Key>,
     pub(crate) exporter: Option<Exporter>,
     pub(crate) config: Arc<ConfigFile>,
@@ -87,7 +87,7 @@ impl Runtime {
         engine.restore_index().await?;
         let key = Arc::new(home.key()?);
         engine.start_sealing(key.clone());
-        let exporter = Exporter::open(&store).await;
+        let exporter = Exporter::open(&*store).await;
         let (exporter, unexported) = exporter.map_or_else(|why| (None, Some(why)), |exporter| (exporter, None));
         let schedules = Schedules::load(&*store).await?;
         let (inputs, started, leaving) = (Inputs::default(), SystemClock.now(), watch::Sender::default());

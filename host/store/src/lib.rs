@@ -102,6 +102,11 @@ pub trait Store: Records {
     /// Keeps a plugin for a run or a document that is about to name it. Quick if it is there already.
     async fn put_plugin(&self, digest: Digest, wasm: Bytes) -> Result<(), StoreError>;
 
+    /// [`Self::put_plugin`] for a caller without the bytes at hand. False if they are needed after all.
+    async fn keep_plugin(&self, _digest: Digest) -> Result<bool, StoreError> {
+        Ok(false)
+    }
+
     /// Adds a document, or replaces the one of the same kind and name.
     async fn put_document(&self, document: Document) -> Result<(), StoreError>;
 
@@ -123,6 +128,11 @@ pub trait Store: Records {
     /// Puts a run back in the index, unless a commit has done so.
     async fn reindex(&self, run: RunId, indexed: Indexed) -> Result<(), StoreError>;
 }
+
+/// A store that people keep their runs in, which has an archive.
+pub trait Backend: Store + Archive {}
+
+impl<T: Store + Archive> Backend for T {}
 
 /// Something small that belongs to no run, such as a schedule.
 #[derive(Clone, Debug, PartialEq)]
@@ -213,6 +223,8 @@ pub struct RunQuery {
     pub only_top_level: bool,
     pub include_cleared: bool,
     pub limit: Option<u64>,
+    /// For paging: only the runs that come after this one in the list. None do if it has been purged.
+    pub after: Option<RunId>,
 }
 
 /// Holds for a run that has a search term with this start and this text in it.

@@ -15,7 +15,7 @@ use plane_graph::{
     seam::{Acted, Attempt, Denial, NodeContext, World},
     value::{decode, encode},
 };
-use plane_store::{Archive, Document, Store};
+use plane_store::{Backend, Document};
 use tokio::sync::Mutex;
 
 use super::{
@@ -49,7 +49,7 @@ struct Progress {
 
 impl Exporter {
     /// None if the environment names no collector. The first exporter of a home starts from the present.
-    pub async fn open(store: &plane_store::Sqlite) -> Result<Option<Self>, Failure> {
+    pub async fn open(store: &dyn Backend) -> Result<Option<Self>, Failure> {
         let Some(settings) = Settings::from_environment()? else { return Ok(None) };
         let position = match store.documents(DOCUMENT).await?.first().and_then(|saved| decode(&saved.body).ok()) {
             Some(position) => position,
@@ -83,7 +83,7 @@ impl Exporter {
             }
             self.send(runtime, spans).await?;
             if changes.position != *position {
-                *position = save(&runtime.store, changes.position).await?;
+                *position = save(&*runtime.store, changes.position).await?;
             }
             if !changes.has_more {
                 return Ok(());
@@ -140,7 +140,7 @@ impl Exporter {
     }
 }
 
-async fn save(store: &plane_store::Sqlite, position: u64) -> Result<u64, Failure> {
+async fn save(store: &dyn Backend, position: u64) -> Result<u64, Failure> {
     let document =
         Document { kind: DOCUMENT.into(), name: String::new(), body: encode(&position), plugins: Vec::new() };
     Ok(store.put_document(document).await.map(|()| position)?)

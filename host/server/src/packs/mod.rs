@@ -19,7 +19,7 @@ use plane_pack::{
     consent::{Consent, Decision, lost_ask},
     shelf::{Installed, Shelf},
 };
-use plane_store::Sqlite;
+use plane_store::Backend;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -29,7 +29,7 @@ use crate::{
 
 pub(crate) struct Packs {
     pub shelf: Shelf,
-    pub store: Arc<Sqlite>,
+    pub store: Arc<dyn Backend>,
 }
 
 /// Gives the plugins of an installed pack, the main one first.

@@ -15,7 +15,7 @@ use std::{
 use plane_engine::{Clock, SystemClock, hold_restored};
 use plane_graph::{Failure, RunId};
 use plane_pack::shelf::Shelf;
-use plane_store::{Archive, Sqlite};
+use plane_store::Sqlite;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 

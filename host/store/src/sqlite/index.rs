@@ -98,6 +98,9 @@ pub fn runs(db: &Connection, query: &RunQuery) -> Result<Vec<RunRow>, StoreError
     if let Some(prefix) = query.prefix.as_ref().map(|prefix| prefix.to_lowercase()) {
         require("id >= ? AND id < ?", &[prefix.clone().into(), format!("{prefix}~").into()]);
     }
+    if let Some(after) = query.after {
+        require("run < (SELECT number FROM logs WHERE id = ?)", &[after.to_string().into()]);
+    }
     if !query.statuses.is_empty() {
         let names: Vec<Value> = query.statuses.iter().map(|status| status.name().to_owned().into()).collect();
         require(&format!("status IN ({})", vec!["?"; names.len()].join(", ")), &names);

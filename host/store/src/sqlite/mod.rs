@@ -59,21 +59,6 @@ impl Sqlite {
         tokio::task::spawn_blocking(copy).await.map_err(|error| StoreError::Other(error.to_string()))?
     }
 
-    /// [`Store::put_plugin`] for a caller without the bytes at hand. False if they are needed after all.
-    pub async fn keep_plugin(&self, digest: Digest) -> Result<bool, StoreError> {
-        if self.holds.take(digest) {
-            return Ok(true);
-        }
-        // Through the writer, so that it comes after any purge that has given the plugin up.
-        let stored = self.writer.write(move |db| Ok(plugins::has(db, digest)?)).await?;
-        if stored {
-            self.holds.note_stored(digest)
-        } else {
-            self.holds.release(&[digest])
-        }
-        Ok(stored)
-    }
-
     async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
@@ -157,6 +142,20 @@ impl Store for Sqlite {
             self.holds.note_stored(digest);
         }
         Ok(())
+    }
+
+    async fn keep_plugin(&self, digest: Digest) -> Result<bool, StoreError> {
+        if self.holds.take(digest) {
+            return Ok(true);
+        }
+        // Through the writer, so that it comes after any purge that has given the plugin up.
+        let stored = self.writer.write(move |db| Ok(plugins::has(db, digest)?)).await?;
+        if stored {
+            self.holds.note_stored(digest)
+        } else {
+            self.holds.release(&[digest])
+        }
+        Ok(stored)
     }
 
     async fn put_document(&self, document: Document) -> Result<(), StoreError> {
