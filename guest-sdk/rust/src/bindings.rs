@@ -9,12 +9,18 @@ wit_bindgen::generate!({
         world sdk {
             include plane:node/plugin@0.1.0;
             import plane:node/http@0.1.0;
+            import plane:node/schemas@0.1.0;
+            import plane:node/model@0.1.0;
+            import plane:node/tools@0.1.0;
+            import plane:node/agents@0.1.0;
+            import plane:node/exec@0.1.0;
+            import plane:node/mail@0.1.0;
         }
     ",
     generate_all,
 });
 
-pub use plane::node::{graph, http, report, runs, types, wait};
+pub use plane::node::{agents, exec, graph, http, mail, model, report, runs, schemas, tools, types, wait};
 
 #[cfg(target_arch = "wasm32")]
 use crate::plugin::Plugin;

@@ -3,23 +3,30 @@
 //! Invariant: every node starts in a fresh instance, so nothing here allocates or calls the host
 //! until the author's code asks for it, and a plugin imports only the interfaces that it uses.
 
+pub mod agents;
 mod bindings;
 mod child;
 mod config;
 mod describe;
+pub mod exec;
 mod failure;
 pub mod http;
 mod input;
 mod join;
 mod load;
+pub mod mail;
 mod message;
+pub mod model;
 mod node;
 mod pipeline;
 mod plugin;
 mod raw;
 pub mod report;
 pub mod runs;
+pub mod schemas;
+mod service;
 mod step;
+pub mod tools;
 mod wait;
 
 pub use child::{Child, NodeId};

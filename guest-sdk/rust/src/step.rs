@@ -81,7 +81,8 @@ impl<T> Step<T> {
     }
 
     /// Keeps only these of the caller's grants: `read=PATH`, `write=PATH`, `net=HOST-OR-URL`,
-    /// `env=NAME` and `secret=NAME`.
+    /// `env=NAME`, `secret=NAME`, `model=NAME`, `tool=SERVER[/TOOL]`, `agent=URL`, `exec=PROGRAM` and
+    /// `mail=ADDRESS`.
     pub fn grants(self, grants: impl IntoIterator<Item: Into<String>>) -> Self {
         self.with(|step| step.grants.get_or_insert_default().extend(grants.into_iter().map(Into::into)))
     }

@@ -3,5 +3,6 @@
 
 mod children;
 mod people;
+mod services;
 mod values;
 mod world;

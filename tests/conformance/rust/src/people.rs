@@ -77,5 +77,5 @@ fn speak() -> Result {
     report::info("a note");
     report::warn("a warning");
     report::progress(1, 2, "half way");
-    report::ui(json!({ "card": 1 }))
+    report::ui(json!({ "version": "1.0", "createSurface": { "surfaceId": "card" } }))
 }
