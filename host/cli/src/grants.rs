@@ -1,7 +1,7 @@
 //! The flags that allow a run something.
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use plane_graph::{grants::Access, limits::Limits};
+use plane_graph::{grants::{Access, Service}, limits::Limits};
 use plane_server::permissions::{Permission, Permissions, umask};
 
 use crate::context::{Error, Result, directory};
@@ -39,6 +39,16 @@ fn flag(permission: Permission) -> Arg {
         Permission::Env => grant("NAME[=VALUE]", "Let it see a variable, which is recorded"),
         Permission::Secret => {
             grant("NAME[=file:PATH|=cmd:PROGRAM]@HOST", "Let it send a secret to a host, without seeing it")
+        }
+        Permission::Service { service, ask } => {
+            let (value, help) = match service {
+                Service::Model => ("MODEL", "Let it use a model, by its alias or its name"),
+                Service::Tool => ("SERVER[/TOOL]", "Let it use the tools of an MCP server, or one of them"),
+                Service::Agent => ("URL", "Let it hand work to an A2A agent"),
+                Service::Exec => ("PROGRAM", "Let it run a program, confined to its file grants"),
+                Service::Mail => ("ADDRESS|@DOMAIN", "Let it send e-mail there"),
+            };
+            grant(value, if ask { "Have a person approve each use" } else { help })
         }
         Permission::Max(limit) => {
             let default = limit.show(Limits::default().get(limit));

@@ -5,6 +5,8 @@
 
 pub mod files;
 mod http;
+mod mail;
+mod programs;
 mod run;
 mod secrets;
 
@@ -28,7 +30,9 @@ use self::{
     run::Runs,
 };
 pub use self::{
-    http::{DEFAULT_CONCURRENCY, Direct, HostLimit, Proxy, Resolver},
+    http::{DEFAULT_CONCURRENCY, Direct, HostLimit, Proxy, Resolver, own},
+    mail::MailServer,
+    programs::locate_program,
     run::{Stdin, Supplies},
     secrets::SecretValue,
 };
@@ -74,6 +78,7 @@ struct Shared {
     files: Files,
     http: Arc<Client>,
     runs: Runs,
+    mail: parking_lot::Mutex<Option<Arc<MailServer>>>,
     configure: Configure,
 }
 
@@ -82,12 +87,16 @@ impl Outside {
         let (http, runs) = (Arc::new(Client::new(&options)), Runs::new(&options.home));
         let Options { home, mut protected, configure, .. } = options;
         protected.push(home.clone());
-        Self(Arc::new(Shared { home, files: Files::new(protected), http, runs, configure }))
+        Self(Arc::new(Shared { home, files: Files::new(protected), http, runs, mail: Default::default(), configure }))
     }
 
     /// Takes effect at once, for waiting requests too.
     pub fn set_host_limits(&self, limits: Vec<HostLimit>) {
         self.0.http.gates.set_limits(limits);
+    }
+
+    pub fn set_mail_server(&self, server: Option<MailServer>) {
+        *self.0.mail.lock() = server.map(Arc::new);
     }
 
     /// Adds to what is held in memory for `run`. It comes before the run starts, resumes or retries.
@@ -156,6 +165,12 @@ impl Effects for Session {
                 let config = (self.shared.configure)(&self.node);
                 Ok(traceless(async move { applied(config.map(EffectReply::Config)) }))
             }
+            Effect::Program(call) => programs::check(call, &attempt, &self.files).await.map_err(Denial::Refused),
+            Effect::Mail(mail) => {
+                let server = self.shared.mail.lock().clone();
+                mail::check(mail, &attempt, server, run()).await
+            }
+            other => Err(Denial::Refused(Failure::error(format!("this plane cannot {}", other.describe())))),
         }
     }
 

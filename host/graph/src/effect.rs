@@ -3,10 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Blob, Digest,
+    Blob, Digest, Failure,
+    agent::{AgentCall, AgentReply},
     file::{FileCall, FileKind, FileReply, Opened, Stat},
     http::{HttpCall, HttpReply},
-    value::encode,
+    mail::Mail,
+    model::{ModelCall, ModelReply},
+    program::{Finished, Invocation},
+    tool::{ToolCall, ToolReply},
+    value::{encode, meaning},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +23,11 @@ pub enum Effect {
     Stdin,
     /// The node's configuration.
     Config,
+    Model(ModelCall),
+    Tool(ToolCall),
+    Agent(AgentCall),
+    Program(Box<Invocation>),
+    Mail(Box<Mail>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +39,14 @@ pub enum EffectReply {
     Stdin(Blob),
     /// Dotted keys with their values.
     Config(Vec<(String, String)>),
+    Model(ModelReply),
+    Tool(ToolReply),
+    Agent(AgentReply),
+    Program(Finished),
+    /// What the server said when it took the mail.
+    Mailed(String),
+    /// A model, tool, agent, program or mail server failed. The verdict tells how far it got.
+    Failed(Failure),
 }
 
 /// What follows when an intent is left without a result.
@@ -64,6 +82,11 @@ impl Effect {
             Self::Http(call) => call.describe(),
             Self::Stdin => "read standard input".into(),
             Self::Config => "read configuration".into(),
+            Self::Model(call) => call.describe(),
+            Self::Tool(call) => call.describe(),
+            Self::Agent(call) => call.describe(),
+            Self::Program(invocation) => invocation.describe(),
+            Self::Mail(mail) => mail.describe(),
         }
     }
 
@@ -81,6 +104,9 @@ impl Effect {
         match self {
             Self::File(call) => Digest::of(&encode(&call.unnumbered())),
             Self::Http(HttpCall::Send(request)) => request.meaning(),
+            Self::Model(_) | Self::Tool(_) | Self::Agent(_) => {
+                meaning(&serde_json::to_vec(self).expect("plain data encodes"))
+            }
             _ => Digest::of(&encode(self)),
         }
     }
@@ -100,7 +126,13 @@ impl Effect {
                 Some(EffectReply::File(FileReply::Opened(opened)))
             }
             Self::File(_) => Some(EffectReply::File(FileReply::Done)),
-            Self::Stdin | Self::Config => None,
+            Self::Tool(_) => Some(EffectReply::Tool(ToolReply::assumed(&result.unwrap_or_default()))),
+            Self::Agent(_) => Some(EffectReply::Agent(AgentReply::assumed(&result.unwrap_or_default()))),
+            Self::Program(_) => {
+                Some(EffectReply::Program(Finished { stdout: result.unwrap_or_default(), ..Finished::default() }))
+            }
+            Self::Mail(_) => Some(EffectReply::Mailed(String::from_utf8_lossy(&result.unwrap_or_default()).into())),
+            Self::Stdin | Self::Config | Self::Model(_) => None,
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Invariant: this crate does no I/O and reads no clock. The sandbox, the effects and the store
 //! know each other only through the plain data and the traits in here.
 
+pub mod agent;
 pub mod call;
 pub mod chain;
 pub mod description;
@@ -16,13 +17,18 @@ pub mod http;
 pub mod ids;
 pub mod key;
 pub mod limits;
+pub mod mail;
+pub mod model;
 pub mod outline;
 pub mod pack;
+pub mod program;
+mod schemas;
 pub mod seal;
 pub mod seam;
 pub mod source;
 pub mod step;
 pub mod text;
+pub mod tool;
 pub mod value;
 
 pub use failure::{Failure, FailureKind};

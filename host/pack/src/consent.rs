@@ -11,7 +11,7 @@ use std::{
 
 use plane_graph::{
     Failure, Time,
-    grants::{Access, EnvGrant, FileGrant, Grants, NetGrant, SecretGrant, SecretSource, Target, files::tidy},
+    grants::{Access, EnvGrant, FileGrant, Grants, NetGrant, SecretGrant, SecretSource, ServiceGrant, Target, files::tidy},
     text::shorten,
 };
 use serde::{Deserialize, Serialize};
@@ -73,7 +73,7 @@ impl Consent {
     pub fn decide(&mut self, decision: Decision, by: &str) -> Result<(), Failure> {
         if decision == Decision::Ask && !self.request.kind.can_ask() {
             return Err(Failure::invalid(format!("plane cannot ask about each use of `{}`", self.request.written()))
-                .hint("it asks about files and hosts; for a secret, have it ask about the secret's host"));
+                .hint("for a secret, have it ask about the secret's host"));
         }
         (self.decision, self.by, self.at) = (decision, by.into(), now());
         Ok(())
@@ -226,8 +226,14 @@ fn add(grants: &mut Grants, request: &Request, ask: bool, occasion: &Occasion) -
             }
             secret => grants.secrets.push(secret),
         },
-        Kind::Model | Kind::Tool | Kind::Agent | Kind::Exec => {
-            return Err(Failure::invalid("this plane has no grant of that kind"));
+        // It only keeps the programs that flags grant.
+        Kind::Exec if what == "*" => {}
+        Kind::Model | Kind::Tool | Kind::Agent | Kind::Exec | Kind::Mail => {
+            if let Some(service) = request.kind.service() {
+                let mut grant = ServiceGrant::parse(service, what, ask)?;
+                plane_effects::locate_program(&mut grant, occasion.directory, (occasion.variable)("PATH"))?;
+                grants.services.push(grant);
+            }
         }
     }
     Ok(())

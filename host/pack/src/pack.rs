@@ -189,9 +189,9 @@ impl Pack {
     fn terms(&self, key: &str) -> Terms {
         let kept = |request: &Request| match (request.kind, request.parameter()) {
             (Kind::Read | Kind::Write, Some(_)) => Some(format!("{}=/", request.kind.key())),
-            (Kind::Read | Kind::Write | Kind::Net | Kind::Env, None) => Some(request.written()),
             (Kind::Secret, _) => request.secret().ok().map(|secret| format!("secret={}", secret.name)),
-            _ => None,
+            (_, None) => Some(request.written()),
+            (_, Some(_)) => None,
         };
         let About { name, entry, config, grants, .. } = &self.about;
         let is_open = entry.is_empty() && (key == name || !self.plugins.contains_key(name));

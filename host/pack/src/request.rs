@@ -7,7 +7,7 @@ use std::path::{Component, Path};
 
 use plane_graph::{
     Failure,
-    grants::{EnvGrant, Scope, SecretGrant, SecretSource, Slot, Target, files::tidy},
+    grants::{EnvGrant, Scope, SecretGrant, SecretSource, Service, Slot, Target, files::tidy},
     text::shorten,
 };
 use serde::{Deserialize, Serialize};
@@ -28,12 +28,13 @@ pub enum Kind {
     Tool,
     Agent,
     Exec,
+    Mail,
 }
 
 impl Kind {
-    pub const ALL: [Self; 9] = {
+    pub const ALL: [Self; 10] = {
         use Kind::*;
-        [Read, Write, Net, Env, Secret, Model, Tool, Agent, Exec]
+        [Read, Write, Net, Env, Secret, Model, Tool, Agent, Exec, Mail]
     };
 
     /// Its key in `[[grants]]`.
@@ -48,7 +49,12 @@ impl Kind {
             Self::Tool => "tool",
             Self::Agent => "agent",
             Self::Exec => "exec",
+            Self::Mail => "mail",
         }
+    }
+
+    pub fn service(self) -> Option<Service> {
+        Service::named(self.key())
     }
 
     pub fn is_files(self) -> bool {
@@ -57,7 +63,7 @@ impl Kind {
 
     /// Whether a person can be asked about each use.
     pub fn can_ask(self) -> bool {
-        self.is_files() || self == Self::Net
+        !matches!(self, Self::Env | Self::Secret)
     }
 }
 
@@ -87,13 +93,14 @@ impl Request {
             Kind::Read | Kind::Write if Path::new(what).components().any(|part| part == Component::ParentDir) => {
                 problem("a requested path cannot hold `..`")
             }
-            Kind::Net if what.contains(';') => problem("only the user can give a grant options"),
+            kind if kind != Kind::Secret && !kind.is_files() && what.contains(';') => problem("only the user can give a grant options"),
             Kind::Net => self.scope().map(drop),
             Kind::Env if what.contains('=') => problem("it names a variable, without a value"),
             Kind::Env => EnvGrant::parse(what, |_| Some(String::new())).map(drop),
             Kind::Secret if self.secret()?.source != SecretSource::Variable => {
                 Err(Failure::invalid("only the user says where a secret comes from").hint("write `NAME@HOST`"))
             }
+            kind if let Some(service) = kind.service() => service.parse_name(what).map(drop),
             _ => Ok(()),
         };
         checked.map_err(|failure| failure.context(format_args!("the request for `{}`", shorten(&self.written(), 100))))
@@ -107,7 +114,7 @@ impl Request {
     /// The parameter that it is tied to, without its dashes.
     pub fn parameter(&self) -> Option<&str> {
         let place = if self.kind == Kind::Net { self.what.rsplit(' ').next()? } else { &self.what };
-        place.strip_prefix("--").filter(|_| self.kind.can_ask())
+        place.strip_prefix("--").filter(|_| self.kind.is_files() || self.kind == Kind::Net)
     }
 
     /// Of a request for the network, with `host` in place of its parameter.
@@ -148,8 +155,18 @@ impl Request {
                 let is_plain = |request: &Self| request.scope().is_ok_and(|scope| scope.is_plain_only());
                 own == theirs && holds_scope() && is_plain(self) >= is_plain(other)
             }
+            (own, theirs) if own == theirs && let Some(service) = own.service() => {
+                self.shared_name(other).is_some_and(|shared| service.parse_name(&other.what) == Ok(shared))
+            }
             (own, theirs) => own == theirs && self.what == other.what,
         }
+    }
+
+    /// What two requests for the same kind of service both name.
+    fn shared_name(&self, other: &Self) -> Option<String> {
+        let service = self.kind.service().filter(|_| self.kind == other.kind)?;
+        let [own, theirs] = [self, other].map(|request| service.parse_name(&request.what).ok());
+        service.intersect(&own?, &theirs?)
     }
 
     /// Whether agreeing to this lets through what denying `other` is meant to stop.
@@ -159,7 +176,7 @@ impl Request {
         self.covers(other) || (are_alike && spans() && !other.covers(self))
     }
 
-    /// The part of this request for files or a host that `other` may allow too. That is all of it
+    /// The part of this request that `other` may allow too. That is all of it
     /// where only a run can tell, as with a parameter.
     pub fn shared_with(&self, other: &Self) -> Option<Self> {
         let start = |request: &Self| {
@@ -179,7 +196,7 @@ impl Request {
                     false => return None,
                 }
             }
-            _ => return None,
+            _ => self.shared_name(other)?,
         };
         Some(Self { what, ..self.clone() })
     }
@@ -213,13 +230,18 @@ impl Request {
                 let slot = match slot {
                     Some(Slot::Header(name)) => format!(" in the header `{name}`"),
                     Some(Slot::Query(name)) => format!(" in the parameter `{name}`"),
+                    Some(Slot::Path) => " in the path".into(),
                     _ => String::new(),
                 };
                 format!("Send your secret `{name}`{slot} with {methods}requests to {host}, without seeing it")
             }
+            Kind::Model | Kind::Tool | Kind::Agent if what == "*" => format!("Use any {}", self.kind.key()),
+            Kind::Exec if what == "*" => "Run any program that you grant with `--allow-exec`".into(),
+            Kind::Mail if what == "*" => "Send e-mail to anyone".into(),
+            Kind::Mail => format!("Send e-mail to `{what}`"),
             Kind::Model => format!("Use the model `{what}`"),
             Kind::Tool => format!("Use the tool `{what}`"),
-            Kind::Agent => format!("Talk to the agent `{what}`"),
+            Kind::Agent => format!("Talk to the agent {host}"),
             Kind::Exec => format!("Run the program `{what}`"),
         }
     }
@@ -254,9 +276,9 @@ pub fn dangers(requests: &[&Request]) -> Vec<&'static str> {
         homes.iter().any(|home| path.strip_prefix(home).is_ok_and(|rest| rest.to_string_lossy().starts_with('.')))
     };
     let reaches = |test: fn(&Scope) -> bool| {
-        any(&|it| matches!(it.kind, Kind::Net | Kind::Secret) && it.scope().is_ok_and(|scope| test(&scope)))
+        any(&|it| matches!(it.kind, Kind::Net | Kind::Secret | Kind::Agent) && it.scope().is_ok_and(|scope| test(&scope)))
     };
-    let is_way_out = |it: &Request| matches!(it.kind, Kind::Net | Kind::Model | Kind::Tool | Kind::Agent);
+    let is_way_out = |it: &Request| matches!(it.kind, Kind::Net | Kind::Model | Kind::Tool | Kind::Agent | Kind::Mail);
     let found = [
         (any(&|it| it.kind == Kind::Net && it.is_any_host()), "It can reach any host on the internet."),
         (any(&|it| it.kind == Kind::Secret && it.is_any_host()), "It can send your secret to any host."),
@@ -271,7 +293,7 @@ pub fn dangers(requests: &[&Request]) -> Vec<&'static str> {
             any(&|it| it.kind.is_files() && is_hidden(it)),
             "It can reach hidden files in your home directory, where keys and start-up scripts are kept.",
         ),
-        (any(&|it| it.kind == Kind::Exec), "It can run programs, which no sandbox holds."),
+        (any(&|it| it.kind == Kind::Exec), "It can run programs, whose use of its files is not recorded."),
     ];
     found.into_iter().filter_map(|(holds, danger)| holds.then_some(danger)).collect()
 }

@@ -6,7 +6,7 @@ use std::{io, path::Path, sync::LazyLock};
 
 use plane_graph::{
     Failure,
-    grants::{Access, EnvGrant, FileGrant, Grants, NetGrant, SecretGrant, SecretSource},
+    grants::{Access, EnvGrant, FileGrant, Grants, NetGrant, SecretGrant, SecretSource, Service, ServiceGrant},
     limits::Limit,
 };
 use rustix::fs::Mode;
@@ -28,6 +28,7 @@ pub enum Permission {
     Net { ask: bool },
     Env,
     Secret,
+    Service { service: Service, ask: bool },
     Max(Limit),
 }
 
@@ -45,7 +46,8 @@ impl Permission {
             files(Access::Write, true),
             Self::Net { ask: true },
         ];
-        grants.into_iter().chain(Limit::ALL.map(Self::Max))
+        let services = |ask| Service::ALL.map(|service| Self::Service { service, ask });
+        grants.into_iter().chain(services(false)).chain(services(true)).chain(Limit::ALL.map(Self::Max))
     }
 
     /// The flag, without its dashes.
@@ -58,13 +60,15 @@ impl Permission {
             Self::Net { ask } => format!("{}-net", verb(ask)),
             Self::Env => "allow-env".into(),
             Self::Secret => "secret".into(),
+            Self::Service { service, ask } => format!("{}-{}", verb(ask), service.key()),
             Self::Max(limit) => format!("max-{}", limit.name()),
         }
     }
 }
 
 impl Permissions {
-    /// Adds `text` as typed in `directory`, where `variable` reads the environment. It touches no file.
+    /// Adds `text` as typed in `directory`, where `variable` reads the environment. It looks at no file
+    /// but a program's.
     pub fn add(
         &mut self,
         permission: Permission,
@@ -83,6 +87,11 @@ impl Permissions {
             Permission::Net { ask } => grants.net.push(NetGrant::parse(text, ask)?),
             Permission::Env => grants.env.push(EnvGrant::parse(text, variable)?),
             Permission::Secret => grants.secrets.push(SecretGrant::parse(text, directory)?),
+            Permission::Service { service, ask } => {
+                let mut grant = ServiceGrant::parse(service, text, ask)?;
+                plane_effects::locate_program(&mut grant, directory, variable("PATH"))?;
+                grants.services.push(grant);
+            }
             Permission::Max(limit) => {
                 limit.parse(text)?;
                 self.limits.push(format!("{}={text}", limit.name()));

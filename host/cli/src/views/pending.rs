@@ -77,6 +77,9 @@ fn request_lines(item: &PendingItem) -> Vec<String> {
             }
         }
         Some(Request::Effect(Effect::File(FileCall::Write { data, .. }))) => add(&[b"\n\n", data]),
+        Some(Request::Effect(
+            effect @ (Effect::Model(_) | Effect::Tool(_) | Effect::Agent(_) | Effect::Program(_) | Effect::Mail(_)),
+        )) => add(&[b"\n", &serde_json::to_vec_pretty(effect).unwrap_or_default()]),
         Some(Request::Ask { form: Some(form), .. }) => add(&[b"\nform: ", form.0.as_bytes()]),
         _ => {}
     }

@@ -13,6 +13,7 @@ mod lookup;
 mod overlay;
 mod place;
 mod plan;
+mod programs;
 mod refusal;
 
 use std::{path::PathBuf, sync::Arc};
@@ -46,12 +47,15 @@ struct Shared {
     locks: Locks,
     /// Held while an overlay takes a path over.
     taking: parking_lot::Mutex<()>,
+    /// When each directory that a program was given was last found to hold no home.
+    homeless: parking_lot::Mutex<std::collections::HashMap<PathBuf, std::time::Instant>>,
 }
 
 impl Files {
     /// No guest reaches the `protected` directories, whatever it is granted.
     pub fn new(protected: Vec<PathBuf>) -> Self {
-        let shared = Shared { homes: Homes::new(&protected), locks: Locks::new(), taking: Default::default() };
+        let (homes, locks) = (Homes::new(&protected), Locks::new());
+        let shared = Shared { homes, locks, taking: Default::default(), homeless: Default::default() };
         Self { shared: Arc::new(shared), held: Arc::default() }
     }
 

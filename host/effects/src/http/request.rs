@@ -73,7 +73,8 @@ pub(super) fn build(target: &Target, swapped: &Swapped, via: Option<&Via>) -> Re
     // A proxy is given the whole URL of a plain request, and only the host of a secure one.
     let forwarder = via.filter(|_| !target.origin.tls);
     let start = if forwarder.is_some() { Position::BeforeScheme } else { Position::BeforePath };
-    let mut uri = target.url[start..Position::AfterPath].to_owned();
+    let mut uri = target.url[start..Position::BeforePath].to_owned();
+    uri += swapped.path.as_deref().unwrap_or(target.url.path());
     uri.extend(swapped.query.iter().flat_map(|query| ["?", query]));
 
     let mut request = Request::new(Full::new(swapped.body.clone()));

@@ -33,6 +33,10 @@ impl fmt::Debug for SecretValue {
 }
 
 impl SecretValue {
+    pub(crate) fn text(&self) -> &str {
+        &self.0
+    }
+
     /// Takes a value as an editor or a program leaves it, with a byte-order mark or a line end.
     pub fn new(bytes: &[u8]) -> Result<Self, String> {
         if bytes.len() > LONGEST {

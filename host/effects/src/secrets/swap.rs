@@ -1,6 +1,6 @@
 //! Puts values in place of the placeholders in a request.
 //!
-//! Invariant: a secret goes only into the header or parameter, and to the hosts, that its grant
+//! Invariant: a secret goes only into the header, parameter or path, and to the hosts, that its grant
 //! names. A token goes only to its issuer and the hosts that the operator adds. Only a refresh
 //! token ever enters a body, in its own field and on the way back to the URL that issued it.
 
@@ -9,7 +9,7 @@ use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use plane_graph::{
     Failure,
-    grants::{CREDENTIAL_HEADERS, Grants, NetAccess, SecretGrant, Target},
+    grants::{CREDENTIAL_HEADERS, Grants, NetAccess, SecretGrant, Slot, Target},
     http::HttpRequest,
     seam::Denial,
     text::shell_word,
@@ -29,6 +29,8 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 pub(crate) struct Swapped {
     /// Names are in lower case.
     pub headers: Vec<(String, Vec<u8>)>,
+    /// None if it is sent as it was written.
+    pub path: Option<String>,
     pub query: Option<String>,
     pub body: bytes::Bytes,
     /// The secrets that went in.
@@ -41,6 +43,7 @@ pub(crate) struct Swapped {
 enum Place<'a> {
     Header(&'a str),
     Parameter(&'a str),
+    Path,
 }
 
 struct Swapper<'a> {
@@ -79,11 +82,12 @@ impl Swapper<'_> {
             self.header(&name, value).map(|value| (name, value))
         });
         let headers = headers.collect::<Result<_, _>>()?;
+        let path = self.path()?;
         let query = self.target.url.query().map(|query| self.query(query)).transpose()?;
         let body = self.refresh_token(&request.body).map_or_else(|| request.body.0.clone(), Into::into);
         match self.misplaced.into_iter().find(|(name, _)| self.used.iter().all(|grant| grant.name != *name)) {
             Some((_, refusal)) => Err(refusal),
-            None => Ok(Swapped { headers, query, body, secrets: self.used, values: self.values }),
+            None => Ok(Swapped { headers, path, query, body, secrets: self.used, values: self.values }),
         }
     }
 
@@ -98,6 +102,25 @@ impl Swapper<'_> {
             self.values.push((encoded.clone(), written.into()));
         }
         Ok([scheme, &encoded].concat())
+    }
+
+    /// The placeholder must be the last segment, so that the guest cannot steer what follows the value.
+    fn path(&mut self) -> Result<Option<String>, Failure> {
+        let url = &self.target.url;
+        let (start, last) = url.path().rsplit_once('/').unwrap_or_default();
+        let is_placeholder = self.bound.iter().any(|(grant, _)| grant.placeholder() == last);
+        let Some((_, value)) = is_placeholder.then(|| self.secret(Place::Path, last.as_bytes())).flatten() else {
+            return Ok(None);
+        };
+        // People are given a webhook's whole URL, and keep that.
+        let whole = url.join(&String::from_utf8_lossy(&value)).ok().filter(|whole| {
+            whole.origin() == url.origin() && whole.query().is_none() && whole.path().starts_with(&format!("{start}/"))
+        });
+        let whole = whole.ok_or_else(|| {
+            Failure::invalid(format!("the secret in the path is not an address under {}{start}/", self.target.origin))
+        })?;
+        self.values.push((whole.path()[start.len() + 1..].into(), last.into()));
+        Ok(Some(whole.path().into()))
     }
 
     fn query(&mut self, query: &str) -> Result<String, Failure> {
@@ -119,7 +142,7 @@ impl Swapper<'_> {
             output.extend(&text[done..start]);
             match place {
                 Place::Header(_) => output.extend(value),
-                Place::Parameter(_) => output.extend(percent_encode(&value, RESERVED).flat_map(str::bytes)),
+                Place::Parameter(_) | Place::Path => output.extend(percent_encode(&value, RESERVED).flat_map(str::bytes)),
             }
             done = start + length;
         }
@@ -135,6 +158,7 @@ impl Swapper<'_> {
         let fits = |grant: &SecretGrant| match place {
             Place::Header(name) => grant.slot.is_header(name),
             Place::Parameter(name) => grant.slot.is_parameter(name),
+            Place::Path => grant.slot == Slot::Path,
         };
         let allowed = |grant: &SecretGrant| grant.scope.holds(self.target) && grant.is_safe_towards(origin);
         if let Some((grant, value)) = named.rfind(|(grant, _)| fits(grant) && allowed(grant)) {
@@ -144,6 +168,7 @@ impl Swapper<'_> {
         let (spot, option) = match place {
             Place::Header(name) => (format!("the header `{name}`"), format!("header={name}")),
             Place::Parameter(name) => (format!("the parameter `{name}`"), format!("query={name}")),
+            Place::Path => ("the path".into(), "path".into()),
         };
         let message = format!("the secret `{}` is not bound to {spot} of this {method} to {origin}", first.name);
         let grant = shell_word(&format!("{}@{origin}; {option}", first.reference()));
@@ -155,6 +180,7 @@ impl Swapper<'_> {
         let carries_tokens = match place {
             Place::Header(name) => name == "cookie" || CREDENTIAL_HEADERS.contains(&name),
             Place::Parameter(name) => name == "access_token",
+            Place::Path => false,
         };
         let placeholder = text.get(..PLACEHOLDER_LENGTH).filter(|it| it.starts_with(PLACEHOLDER_PREFIX.as_bytes()));
         let Some(placeholder) = placeholder.filter(|_| carries_tokens) else { return Ok(None) };

@@ -118,7 +118,7 @@ impl Engine {
         if let Some(grants) = &new.grants {
             (settings.grants, settings.agreed) = (grants.clone(), None);
         }
-        settings.grants.check_secret_files()?;
+        settings.grants.check_exposure()?;
 
         let mut config = state.launch.fork.as_ref().map(|fork| fork.config.clone()).unwrap_or_default();
         config.extend(new.config.clone());

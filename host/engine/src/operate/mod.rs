@@ -26,7 +26,7 @@ pub(crate) use upgrade::{named_builds, new_builds};
 
 use crate::{Engine, run::Guard};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum Cancelled {
     /// The run is certain to end without a result. [`Engine::outcome`] tells when it has.
     Stopping,
@@ -50,7 +50,7 @@ impl Resume {
     fn applied_to(&self, run: &Guard<'_>) -> Result<Option<Settings>, Failure> {
         let mut settings = Settings::clone(&run.settings);
         settings.grants.extend(self.grants.clone());
-        settings.grants.check_secret_files()?;
+        settings.grants.check_exposure()?;
         settings.limits = settings.limits.with(&self.limits)?;
         Ok(Some(settings).filter(|settings| *settings != *run.settings))
     }

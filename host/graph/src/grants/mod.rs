@@ -9,6 +9,7 @@ pub mod files;
 mod net;
 mod scope;
 mod secrets;
+mod services;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
@@ -18,11 +19,12 @@ pub use self::{
     net::{NetAccess, NetGrant},
     scope::{Origin, Scope, Target},
     secrets::{CREDENTIAL_HEADERS, SecretGrant, SecretSource, Slot},
+    services::{ProgramTerms, Service, ServiceGrant},
 };
 use crate::{
     Failure,
     file::Mount,
-    text::{shorten, suggest},
+    text::{shell_word, shorten, suggest},
 };
 
 /// The most entries in a step's list of grants, and the longest.
@@ -36,6 +38,7 @@ pub struct Grants {
     pub net: Vec<NetGrant>,
     pub env: Vec<EnvGrant>,
     pub secrets: Vec<SecretGrant>,
+    pub services: Vec<ServiceGrant>,
 }
 
 impl Grants {
@@ -46,6 +49,7 @@ impl Grants {
             return Err(Failure::invalid(message));
         }
         let (mut paths, mut scopes, mut variables, mut secrets) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut services = Vec::new();
         for entry in keep {
             let unreadable = |failure: Failure| failure.context(format!("the grant `{}`", shorten(entry, 200)));
             let (kind, what) = setting(entry);
@@ -58,8 +62,12 @@ impl Grants {
                 ("net", Some(scope)) => scopes.push(Scope::parse(scope).map_err(unreadable)?),
                 ("env", Some(name)) => variables.push(env::variable_name(name).map_err(unreadable)?),
                 ("secret", Some(name)) => secrets.push(env::variable_name(name).map_err(unreadable)?),
+                (kind, Some(name)) if let Some(service) = Service::named(kind) => {
+                    services.push((service, service.parse_name(name).map_err(unreadable)?));
+                }
                 _ => {
-                    let forms = "write `read=PATH`, `write=PATH`, `net=HOST-OR-URL`, `env=NAME` or `secret=NAME`";
+                    let forms = "write `KIND=WHAT`, where KIND is read, write, net, env, secret, model, tool, agent, \
+                                 exec or mail";
                     return Err(unreadable(Failure::invalid("it is of no known form").hint(forms)));
                 }
             }
@@ -69,6 +77,7 @@ impl Grants {
             net: net::narrow(&self.net, &scopes),
             env: self.env.iter().filter(|grant| variables.contains(&grant.name.as_str())).cloned().collect(),
             secrets: self.secrets.iter().filter(|grant| secrets.contains(&grant.name.as_str())).cloned().collect(),
+            services: services::narrow(&self.services, &services),
         })
     }
 
@@ -84,11 +93,19 @@ impl Grants {
         add_new(&mut self.net, more.net);
         add_new(&mut self.env, more.env);
         add_new(&mut self.secrets, more.secrets);
+        add_new(&mut self.services, more.services);
     }
 
-    /// Refuses grants under which a guest could read a secret's file, or put another in its place.
-    /// It looks at the disk, to follow links.
-    pub fn check_secret_files(&self) -> Result<(), Failure> {
+    /// Refuses grants under which a guest could read a secret's file, or put another file in the place
+    /// of that or of a program that has more rights than the guest. It looks at the disk, to follow links.
+    pub fn check_exposure(&self) -> Result<(), Failure> {
+        for program in self.services.iter().filter(|it| it.program.unconfined || it.program.network) {
+            let changes = |grant: &&FileGrant| grant.access == Access::Write && grant.exposes(&program.program.path);
+            if let Some(grant) = self.files.iter().find(changes) {
+                return Err(Failure::invalid(format!("`{grant}` would let the plugin rewrite what `{program}` runs"))
+                    .hint("move the program out of what is granted"));
+            }
+        }
         for secret in &self.secrets {
             let SecretSource::File(path) = &secret.source else { continue };
             if let Some(grant) = self.files.iter().find(|grant| grant.exposes(path)) {
@@ -120,6 +137,25 @@ impl Grants {
     /// The terms on which a request may be sent, or the refusal.
     pub fn net_access(&self, target: &Target) -> Result<NetAccess, Failure> {
         net::access(&self.net, target)
+    }
+
+    /// The terms on which a model, a `SERVER/TOOL`, a program or an address may be used, or the refusal.
+    pub fn service_access(&self, service: Service, name: &str) -> Result<ServiceGrant, Failure> {
+        services::access(&self.services, service, name)
+    }
+
+    pub fn of_service(&self, service: Service) -> impl Iterator<Item = &ServiceGrant> {
+        self.services.iter().filter(move |grant| grant.service == service)
+    }
+
+    /// The terms on which a request may be sent to an agent, or the refusal.
+    pub fn agent_access(&self, target: &Target) -> Result<NetAccess, Failure> {
+        let grants: Vec<_> = self.of_service(Service::Agent).map(ServiceGrant::as_net).collect::<Result<_, _>>()?;
+        net::access(&grants, target).map_err(|_| {
+            let url = shorten(target.url.as_str(), 200);
+            let flag = format!("--allow-agent {}", shell_word(&target.origin.to_string()));
+            Failure::refused(format!("may not {} {url}", Service::Agent.verb()), flag)
+        })
     }
 }
 

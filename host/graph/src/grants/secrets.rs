@@ -24,7 +24,7 @@ pub const CREDENTIAL_HEADERS: [&str; 8] = [
     "private-token",
 ];
 
-/// `NAME[=file:PATH|=cmd:PROGRAM]@SCOPE[; header=NAME|; query=NAME]`.
+/// `NAME[=file:PATH|=cmd:PROGRAM]@SCOPE[; header=NAME|; query=NAME|; path]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SecretGrant {
     pub name: String,
@@ -54,6 +54,8 @@ pub enum Slot {
     /// In lower case.
     Header(String),
     Query(String),
+    /// The end of the URL's path, as in the address of an incoming webhook.
+    Path,
 }
 
 impl SecretGrant {
@@ -83,7 +85,8 @@ impl SecretGrant {
             let slot = match (option.as_str(), value.filter(|value| !value.is_empty())) {
                 ("header", Some(header)) => Slot::Header(header.to_ascii_lowercase()),
                 ("query", Some(parameter)) => Slot::Query(parameter.into()),
-                _ => return Err(unknown_option(&option, ["header=NAME", "query=NAME"])),
+                ("path", None) => Slot::Path,
+                _ => return Err(unknown_option(&option, ["header=NAME", "query=NAME", "path"])),
             };
             if std::mem::replace(&mut grant.slot, slot) != Slot::CredentialHeaders {
                 return Err(
@@ -120,7 +123,7 @@ impl Slot {
         match self {
             Self::CredentialHeaders => CREDENTIAL_HEADERS.contains(&name),
             Self::Header(header) => header == name,
-            Self::Query(_) => false,
+            Self::Query(_) | Self::Path => false,
         }
     }
 
@@ -136,6 +139,7 @@ impl fmt::Display for SecretGrant {
             Slot::CredentialHeaders => Ok(()),
             Slot::Header(name) => write!(f, "; header={name}"),
             Slot::Query(name) => write!(f, "; query={name}"),
+            Slot::Path => f.write_str("; path"),
         }
     }
 }

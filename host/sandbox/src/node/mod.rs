@@ -2,6 +2,7 @@
 //!
 //! Invariant: each is one call at most, and the host checks its arguments.
 
+mod services;
 mod values;
 
 use std::time::Duration;
@@ -152,12 +153,15 @@ fn source(mut api: Interface) -> Result<()> {
 }
 
 pub fn link(links: &mut Links) -> Result<()> {
-    let name = |interface: &str| format!("plane:node/{interface}@{VERSION}");
-    graph(links.interface(name("graph"))?)?;
-    schemas(links.interface(name("schemas"))?)?;
-    wait(links.interface(name("wait"))?)?;
-    runs(links.interface(name("runs"))?)?;
-    report(links.interface(name("report"))?)?;
-    source(links.interface(name("source"))?)?;
-    pollables(links.interface(name("pollables"))?)
+    graph(interface(links, "graph")?)?;
+    wait(interface(links, "wait")?)?;
+    runs(interface(links, "runs")?)?;
+    report(interface(links, "report")?)?;
+    source(interface(links, "source")?)?;
+    pollables(interface(links, "pollables")?)?;
+    services::link(links)
+}
+
+fn interface<'a>(links: &'a mut Links, name: &str) -> Result<Interface<'a>> {
+    links.interface(format!("plane:node/{name}@{VERSION}"))
 }

@@ -5,6 +5,7 @@
 
 mod document;
 mod file;
+mod mail;
 mod pace;
 mod parse;
 mod requests;
@@ -33,6 +34,7 @@ pub struct Config {
     everywhere: Section,
     plugins: BTreeMap<String, PluginSection>,
     hosts: Vec<HostLimit>,
+    mail: Option<plane_effects::MailServer>,
     pub(crate) retention: crate::upkeep::Retention,
     /// Every value, as the file has it.
     written: Vec<Row>,

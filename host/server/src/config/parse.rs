@@ -24,10 +24,11 @@ impl Config {
         for entry in document.root().table()? {
             match entry.name {
                 "hosts" => config.hosts = entry.table()?.iter().map(read_host).collect::<Result<_, _>>()?,
+                "mail" => config.mail = Some(super::mail::read(&entry)?),
                 "retention" => config.retention = read_retention(&entry)?,
                 "plugins" => config.plugins = read_each(&entry, read_plugin)?,
                 _ if config.everywhere.read(&entry)? => {}
-                _ => return Err(entry.unknown(Section::KEYS.into_iter().chain(["hosts", "retention", "plugins"]))),
+                _ => return Err(entry.unknown(Section::KEYS.into_iter().chain(["hosts", "mail", "retention", "plugins"]))),
             }
         }
         config.written = document.root().leaves()?;

@@ -22,6 +22,7 @@ impl Runtime {
         self.config.refresh(|config| {
             self.engine.set_throttles(config.throttles());
             self.outside.set_host_limits(config.host_limits());
+            self.outside.set_mail_server(config.mail.clone());
         })
     }
 
@@ -42,7 +43,7 @@ impl Runtime {
             permissions.grants = crate::packs::standing_asks(&permissions.grants, &start.permissions.grants)?;
         }
         permissions.extend(start.permissions.clone());
-        permissions.grants.check_secret_files()?;
+        permissions.grants.check_exposure()?;
         permissions.grants.set_umask(start.umask);
         let agreed = start.agreed.as_ref().map(|agreed| serde_json::json!(agreed));
         Ok(Settings { agreed, grants: permissions.grants, limits: Limits::default().with(&permissions.limits)? })

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use plane_graph::{Digest, Failure, limits::Limit};
+use plane_graph::{Digest, Failure, grants::Service, limits::Limit};
 
 use super::document::Entry;
 use crate::permissions::{Permission, Permissions};
@@ -47,6 +47,11 @@ impl Rule {
             (Permission::Secret, Some((name, source))) if let Some(path) = source.trim().strip_prefix("file:") => {
                 format!("{name}=file:{}", whole_path(path)?)
             }
+            (Permission::Service { service: Service::Exec, .. }, _)
+                if text.split(';').next().is_some_and(|program| program.contains('/')) =>
+            {
+                whole_path(text)?
+            }
             (Permission::Env, None) => {
                 let failure = Failure::invalid("the runtime does not have your shell's variables");
                 return Err(failure.hint("write `NAME=VALUE`"));
@@ -69,7 +74,7 @@ impl Rule {
 }
 
 /// `text` with the user's home directory in place of a leading `~/`.
-fn whole_path(text: &str) -> Result<String, Failure> {
+pub(super) fn whole_path(text: &str) -> Result<String, Failure> {
     match (text.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => Ok(home.join(rest).display().to_string()),
         _ if text.starts_with('/') => Ok(text.into()),

@@ -20,6 +20,7 @@ use plane_graph::{
     },
     http::{HttpCall, HttpRequest},
     step::StepBody,
+    tool::ToolCall,
 };
 use plane_pack::request::{self as pack, Kind as Asks};
 use serde::{Deserialize, Serialize};
@@ -108,8 +109,17 @@ impl Used {
             _ if verdict == Verdict::Refused && !self.counts_refusals => {}
             Effect::File(call) => self.add_file(call, verdict, grants, &node),
             Effect::Http(HttpCall::Send(request)) => self.add_request(request, grants, node),
+            Effect::Model(call) => self.add_name(Asks::Model, call.model(), node),
+            Effect::Tool(ToolCall::Use { tool, .. }) => self.add_name(Asks::Tool, tool, node),
+            Effect::Agent(call) => self.add_name(Asks::Agent, call.url(), node),
+            Effect::Program(invocation) => self.add_name(Asks::Exec, &invocation.program, node),
+            Effect::Mail(mail) => mail.to.iter().for_each(|to| self.add_name(Asks::Mail, to, node.clone())),
             _ => {}
         }
+    }
+
+    fn add_name(&mut self, kind: Asks, name: &str, node: String) {
+        self.named.entry((kind, name.into())).or_insert(node);
     }
 
     fn add_file(&mut self, call: &FileCall, verdict: Verdict, grants: &Grants, node: &str) {

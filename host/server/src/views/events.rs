@@ -215,7 +215,8 @@ pub(super) fn describe_request(request: &call::Request) -> String {
 pub(super) fn describe_reply(reply: &Reply) -> String {
     let size = |bytes: &Blob| ByteSize(bytes.len() as u64).to_string();
     match reply {
-        Reply::Failed(failure) | Reply::Effect(EffectReply::Http(HttpReply::Error(failure))) => {
+        Reply::Failed(failure)
+        | Reply::Effect(EffectReply::Http(HttpReply::Error(failure)) | EffectReply::Failed(failure)) => {
             format!("{}: {failure}", tagged(&failure.kind).0)
         }
         Reply::Effect(EffectReply::Http(HttpReply::Response(response))) => format!("status {}", response.status),
@@ -226,6 +227,7 @@ pub(super) fn describe_reply(reply: &Reply) -> String {
         ) => size(bytes),
         Reply::Effect(EffectReply::File(FileReply::Entries(entries))) => format!("{} entries", entries.len()),
         Reply::Effect(EffectReply::File(FileReply::Error(error))) => tagged(error).0,
+        Reply::Effect(EffectReply::Program(finished)) => format!("exit status {}", finished.status),
         Reply::Json(json) => json.0.clone(),
         Reply::Loaded(name) => format!("loaded as {name}"),
         Reply::Approved(person) => format!("approved by {person}"),

@@ -172,7 +172,8 @@ pub(super) fn flags(grants: &Grants) -> Vec<String> {
     let files = grants.files.iter().map(ToString::to_string);
     let net = grants.net.iter().map(|grant| format!("--allow-net {}", shell_word(&grant.to_string())));
     let env = grants.env.iter().map(|grant| format!("--allow-env {}", grant.name));
-    files.chain(net).chain(env).chain(grants.secrets.iter().map(|grant| format!("--secret {grant}"))).collect()
+    let secrets = grants.secrets.iter().map(|grant| format!("--secret {grant}"));
+    files.chain(net).chain(env).chain(secrets).chain(grants.services.iter().map(ToString::to_string)).collect()
 }
 
 async fn nodes(outline: &Outline) -> Result<Vec<NodeRow>, Failure> {
