@@ -95,6 +95,8 @@ commands! {
     Grants(packs::consent::Args),
     Key(packs::key::Args),
     Schedule(commands::schedule::Args),
+    Serve(commands::serve::Args),
+    Token(commands::token::Args),
     Store(commands::store::Args),
     Config(commands::config::Args),
     Runtime(commands::runtime::Args),
@@ -115,6 +117,7 @@ impl Command {
     fn launch(&self) -> Launch {
         match self {
             Self::Run(args) if args.foreground => Launch::Foreground,
+            Self::Serve(_) => Launch::Foreground,
             Self::Runtime(args) => args.launch(),
             _ => Launch::Background,
         }

@@ -1,6 +1,6 @@
 //! Pushes a run's progress to whoever follows it.
 //!
-//! Invariant: followers learn only of what is on disk, progress reports aside, and a slow follower
+//! Invariant: followers learn only of what is on disk, progress and tokens aside, and a slow follower
 //! never holds up the run: it reads from the log at its own pace.
 
 use std::sync::{Arc, OnceLock, Weak};
@@ -14,7 +14,12 @@ use plane_graph::{
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, broadcast, watch};
 
-use crate::{Engine, Log, Shared, history::Ending, run::Run};
+use crate::{
+    Engine, Log, Shared,
+    history::Ending,
+    run::Run,
+    streams::{Streams, Tokens, Tray},
+};
 
 /// What outlives the loading and unloading of a run, for as long as anyone has an interest in it.
 pub(crate) struct Feed {
@@ -24,6 +29,7 @@ pub(crate) struct Feed {
     pub run: Mutex<Weak<Run>>,
     pub pulse: watch::Sender<Pulse>,
     progress: OnceLock<broadcast::Sender<(NodeId, Progress)>>,
+    pub streams: Streams,
 }
 
 #[derive(Clone, Default)]
@@ -81,14 +87,14 @@ impl Drop for Feed {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum Until {
     Ended,
     /// Or until every node waits, and at least one for a person.
     NeedsPerson,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Outcome {
     pub status: RunStatus,
     /// None if the run has not ended.
@@ -100,6 +106,8 @@ pub enum Update {
     Events(Vec<Arc<Event>>),
     /// Provisional. A follower that lags misses some.
     Progress(NodeId, Progress),
+    /// Provisional. It comes after the event of its call, and before that of the answer.
+    Tokens(Tokens),
     /// The run cannot go on, as when the disk is full. It carries on by itself once it can.
     Stalled(Failure),
 }
@@ -109,6 +117,7 @@ pub struct Follower {
     next: Seq,
     pulse: watch::Receiver<Pulse>,
     progress: broadcast::Receiver<(NodeId, Progress)>,
+    tray: Arc<Tray>,
     /// Whether the store may hold events that no pulse will announce.
     behind: bool,
     stalled: Option<Failure>,
@@ -122,13 +131,21 @@ impl Follower {
     /// Waits for news, also after the run has ended, since a retry may follow. Safe to cancel.
     pub async fn next(&mut self) -> Result<Update, Failure> {
         loop {
+            if let Some(tokens) = self.tray.take_before(self.next) {
+                return Ok(Update::Tokens(tokens));
+            }
             let pulse = self.pulse.borrow_and_update().clone();
             let durable = pulse.standing.map_or(0, |standing| standing.len);
             if self.behind || durable > self.next {
-                let events = match self.feed.log.recent(self.next, durable) {
+                let mut events = match self.feed.log.recent(self.next, durable) {
                     Some(events) => events,
                     None => self.feed.log.page(self.next).await?,
                 };
+                match self.tray.first_call() {
+                    Some(call) if call < self.next => continue,
+                    Some(call) => events.retain(|event| event.seq <= call),
+                    None => {}
+                }
                 if let Some(last) = events.last() {
                     self.next = last.seq + 1;
                     return Ok(Update::Events(events));
@@ -143,6 +160,7 @@ impl Follower {
             }
             tokio::select! {
                 _ = self.pulse.changed() => self.behind &= self.pulse.borrow().standing.is_none(),
+                () = self.tray.filled.notified() => {}
                 Ok((node, progress)) = self.progress.recv() => return Ok(Update::Progress(node, progress)),
             }
         }
@@ -161,6 +179,7 @@ impl Engine {
             run: Mutex::default(),
             pulse: watch::Sender::default(),
             progress: OnceLock::new(),
+            streams: Streams::default(),
         });
         feeds.insert(run, Arc::downgrade(&feed));
         feed
@@ -171,7 +190,8 @@ impl Engine {
         const PROGRESS_BACKLOG: usize = 64;
         let feed = self.feed(run);
         let progress = feed.progress.get_or_init(|| broadcast::Sender::new(PROGRESS_BACKLOG)).subscribe();
-        Follower { pulse: feed.pulse.subscribe(), feed, next: from, progress, behind: true, stalled: None }
+        let tray = feed.streams.subscribe();
+        Follower { pulse: feed.pulse.subscribe(), feed, next: from, progress, tray, behind: true, stalled: None }
     }
 
     /// Waits for a run's durable outcome. Fails if the run stalls.

@@ -34,7 +34,7 @@ pub struct NewRun {
     pub by: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Started {
     pub run: RunId,
     /// False if the key or id already named a run.

@@ -115,7 +115,7 @@ pub enum Level {
     Error,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Progress {
     pub done: u64,
     pub total: Option<u64>,
@@ -164,7 +164,7 @@ pub enum Deadline {
 }
 
 /// A command from a person, or a notification from another run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Message {
     pub name: String,
     pub body: Json,

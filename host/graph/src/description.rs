@@ -26,7 +26,7 @@ pub struct Description {
     pub pack: Option<crate::pack::Terms>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct NodeType {
     pub name: String,
@@ -38,7 +38,7 @@ pub struct NodeType {
     pub commands: Vec<CommandType>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct CommandType {
     pub name: String,

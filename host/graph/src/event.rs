@@ -16,7 +16,9 @@ use crate::{
     effect::{Class, Verdict},
     grants::Grants,
     limits::Limits,
+    model::ModelCall,
     step::StepOptions,
+    usage::{Charge, Reading, Reservation},
 };
 
 /// The version of the rules by which clocks, seeds and causes are derived from a record.
@@ -157,6 +159,15 @@ pub enum Kind {
         from: Seq,
         class: Option<Class>,
     },
+    /// Sets aside, from the budgets, the most that the next attempt at a model call may use.
+    Reserved(Box<Reservation>),
+    /// What that attempt used. Value, if any: `Remarks`.
+    Used(Box<Reading>),
+    /// All that the child run started at `call` has taken from the budgets for models.
+    Spent {
+        call: Seq,
+        charge: Charge,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -171,6 +182,9 @@ pub struct Launch {
     pub restored: bool,
     #[serde(default)]
     pub fork: Option<Box<Fork>>,
+    /// For a child run: its `cost` limit is what was left of the default, and not one that somebody set.
+    #[serde(default)]
+    pub cost_is_default: bool,
 }
 
 /// What makes a run a fork, which changes nothing unless a person lets it.
@@ -184,6 +198,19 @@ pub struct Fork {
     pub regranted: bool,
     /// Values that replace those of the configuration, by dotted key.
     pub config: BTreeMap<String, String>,
+    /// The models that answer in place of those that nodes name. [`Fork::ANY_MODEL`] stands for every other.
+    #[serde(default)]
+    pub models: BTreeMap<String, String>,
+}
+
+impl Fork {
+    pub const ANY_MODEL: &str = "*";
+
+    /// A model for embeddings is replaced only by name, since one that chats cannot stand in for it.
+    pub fn model_for(&self, call: &ModelCall) -> Option<&String> {
+        let any = || self.models.get(Self::ANY_MODEL).filter(|_| matches!(call, ModelCall::Chat(_)));
+        self.models.get(call.model()).or_else(any)
+    }
 }
 
 /// A call in another run.
@@ -202,7 +229,7 @@ pub struct Settings {
     pub agreed: Option<serde_json::Value>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Pin {
     pub name: SmolStr,
     pub digest: Digest,
@@ -286,7 +313,7 @@ pub enum Answer {
     Cancelled,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum PendingKind {
     Approval,

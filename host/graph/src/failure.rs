@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::Json;
 
 /// `message` says what happened and `hint` what to do. Both may hold a guest's text.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, schemars::JsonSchema)]
 #[error("{message}")]
 pub struct Failure {
     pub kind: FailureKind,
@@ -17,7 +17,7 @@ pub struct Failure {
 }
 
 /// `wit/node.wit` explains each kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum FailureKind {
     Error,

@@ -29,6 +29,7 @@ pub mod source;
 pub mod step;
 pub mod text;
 pub mod tool;
+pub mod usage;
 pub mod value;
 
 pub use failure::{Failure, FailureKind};

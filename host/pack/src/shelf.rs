@@ -105,7 +105,7 @@ impl Shelf {
         })
     }
 
-    fn names(&self) -> Vec<String> {
+    pub fn names(&self) -> Vec<String> {
         let files = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let mut names =
             Vec::from_iter(files.filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".json")?.into())));

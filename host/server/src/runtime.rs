@@ -35,6 +35,9 @@ pub struct Runtime {
     pub(crate) exporter: Option<Exporter>,
     pub(crate) config: Arc<ConfigFile>,
     pub(crate) schedules: Schedules,
+    pub(crate) tokens: crate::access::Tokens,
+    pub(crate) listener: crate::http::Listener,
+    pub(crate) exposed_files: crate::offers::ExposedFiles,
     pub(crate) inputs: Inputs,
     pub(crate) holders: Holders,
     /// Changes with each commit of any child run.
@@ -101,6 +104,9 @@ impl Runtime {
             store,
             config,
             schedules,
+            tokens: Default::default(),
+            listener: Default::default(),
+            exposed_files: Default::default(),
             inputs,
             holders,
             child_commits,
@@ -135,6 +141,7 @@ impl Runtime {
         if self.stalled.lock().remove(&run) {
             complain(format_args!("run {run} goes on"));
         }
+        self.listener.metrics.note_commit(summary);
         if summary.status != RunStatus::Running {
             self.worked.notify_one();
         }
@@ -169,7 +176,7 @@ impl Runtime {
         loop {
             self.engine.idle().await;
             tokio::time::sleep(LINGER).await;
-            if self.is_idle().await && self.holders.is_empty() {
+            if self.is_idle().await && self.holders.is_empty() && !self.listener.is_listening() {
                 return;
             }
         }

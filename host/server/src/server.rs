@@ -15,7 +15,9 @@ use tokio::{
 };
 
 use crate::{
-    Home, Runtime, api,
+    Home, Runtime,
+    access::Identity,
+    api,
     wire::{Greeting, Hello, Meeting, Wire},
 };
 
@@ -80,7 +82,7 @@ impl Server {
         self.hand_over().await;
     }
 
-    pub(crate) async fn hand_over(self) {
+    pub async fn hand_over(self) {
         self.runtime.leave(Leaving::HandingOver);
         let _ = self.task.await;
     }
@@ -124,7 +126,11 @@ async fn serve(runtime: Arc<Runtime>, listener: UnixListener, lock: File) {
     runtime.home.remove_socket();
     drop((listener, closing));
     runtime.engine.shut_down(LAST_WRITES).await;
-    let _ = tokio::time::timeout(LAST_WORDS, async { while connections.join_next().await.is_some() {} }).await;
+    let said = async {
+        while connections.join_next().await.is_some() {}
+        runtime.listener.drained().await;
+    };
+    let _ = tokio::time::timeout(LAST_WORDS, said).await;
     connections.shutdown().await;
     // Whatever is left, the next runtime seals and sends.
     let _ = runtime.engine.seal().await;
@@ -145,6 +151,7 @@ async fn converse(stream: UnixStream, runtime: Arc<Runtime>, mut closed: watch::
         return wire.flush().await.ok();
     }
     wire.queue(&Greeting::Welcome).ok()?;
+    let identity = Identity::owner(hello.user);
     loop {
         wire.flush().await.ok()?;
         tokio::select! {
@@ -154,6 +161,6 @@ async fn converse(stream: UnixStream, runtime: Arc<Runtime>, mut closed: watch::
         }
         let name: String = wire.receive().await.ok()?.decode().ok()?;
         let body = wire.receive().await.ok()?;
-        api::dispatch(&name, body, &runtime, &hello.user, &mut wire).await;
+        api::dispatch(&name, body, &runtime, &identity, &mut wire).await;
     }
 }

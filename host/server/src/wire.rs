@@ -84,16 +84,7 @@ impl Wire {
 
     /// Adds a frame to those that the next flush sends.
     pub fn queue<T: Serialize + ?Sized>(&mut self, frame: &T) -> Result<(), Failure> {
-        let start = self.unsent.len();
-        self.unsent.extend([0; 4]);
-        let written = rmp_serde::encode::write_named(&mut self.unsent, frame).map_err(|error| error.to_string());
-        let length = self.unsent.len() - start - 4;
-        if let Err(why) = written.and(if length > LARGEST_FRAME { Err("it is over 2 GiB".into()) } else { Ok(()) }) {
-            self.unsent.truncate(start);
-            return Err(Failure::invalid(format!("cannot send the message: {why}")));
-        }
-        self.unsent[start..start + 4].copy_from_slice(&(length as u32).to_le_bytes());
-        Ok(())
+        append_frame(&mut self.unsent, frame)
     }
 
     pub fn is_full(&self) -> bool {
@@ -121,7 +112,20 @@ impl Wire {
     }
 }
 
-pub struct Frame(Vec<u8>);
+pub fn append_frame<T: Serialize + ?Sized>(unsent: &mut Vec<u8>, frame: &T) -> Result<(), Failure> {
+    let start = unsent.len();
+    unsent.extend([0; 4]);
+    let written = rmp_serde::encode::write_named(unsent, frame).map_err(|error| error.to_string());
+    let length = unsent.len() - start - 4;
+    if let Err(why) = written.and(if length > LARGEST_FRAME { Err("it is over 2 GiB".into()) } else { Ok(()) }) {
+        unsent.truncate(start);
+        return Err(Failure::invalid(format!("cannot send the message: {why}")));
+    }
+    unsent[start..start + 4].copy_from_slice(&(length as u32).to_le_bytes());
+    Ok(())
+}
+
+pub struct Frame(pub Vec<u8>);
 
 impl Frame {
     pub fn decode<T: DeserializeOwned>(self) -> Result<T, Failure> {

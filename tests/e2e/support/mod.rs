@@ -6,6 +6,7 @@ mod home;
 mod http;
 mod process;
 pub mod python;
+mod served;
 
 use std::{
     collections::HashMap,
@@ -19,6 +20,7 @@ pub use home::TestHome;
 pub use http::{Request, Response, TestServer};
 pub use process::{Output, Running, finish};
 use serde_json::Value;
+pub use served::{Reply, Served};
 
 /// How long a test waits before it gives up. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(180);

@@ -108,6 +108,7 @@ impl Connector {
             }
         };
         let resolved = self.resolve(&origin.host).await;
+        super::own::check(origin, resolved.as_deref().unwrap_or_default())?;
         let (addresses, first_hop) = match via {
             // Where only the proxy can resolve names, it alone can judge them.
             Some(via) => {

@@ -9,6 +9,7 @@ mod deadline;
 mod direct;
 mod exchange;
 mod gate;
+pub mod own;
 mod pool;
 mod proxy;
 mod request;

@@ -14,7 +14,7 @@ use super::person;
 use crate::{Engine, run::Guard, schema::Schema};
 
 /// Names one asking, and so one exact request: `RUN.SEQ`, where `SEQ` is its `Asked` event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 pub struct PendingId {
     pub run: RunId,
@@ -52,7 +52,7 @@ impl TryFrom<String> for PendingId {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Resolution {
     /// If `params` is given, it must be what was asked about. A proposal is let through.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::person;
 use crate::{Engine, Update, run::unread};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Delivery {
     /// The node that received the command.
     pub node: NodeId,

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{NodeStatus, RunState};
-use crate::{NodeId, RunId, Time};
+use crate::{NodeId, RunId, Time, usage::Spend};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum RunStatus {
     #[default]
@@ -53,6 +53,9 @@ pub struct Summary {
     /// How many items wait for a person.
     pub pending: u64,
     pub cleared: bool,
+    /// None if it has called no model.
+    #[serde(default)]
+    pub usage: Option<Spend>,
 }
 
 impl RunState {
@@ -80,6 +83,7 @@ impl RunState {
             nodes: self.nodes.len() as u64,
             pending: self.pending.len() as u64,
             cleared: self.cleared,
+            usage: Spend::total([self.spending.total]),
         }
     }
 }

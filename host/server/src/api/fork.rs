@@ -16,9 +16,10 @@ use plane_graph::{Failure, RunId, event::Pin};
 use plane_store::Records;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Request};
+use super::{Caller, Identity, Request, Role};
 use crate::{
     Runtime,
+    access::{admins_only, check_marks, check_no_more},
     export::ExportFile,
     views::{Subject, find_node_in},
 };
@@ -48,9 +49,14 @@ pub struct FindForkPoint {
 
 impl Request for FindForkPoint {
     const NAME: &str = "find-fork-point";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = (RunId, ForkPoint);
+
+    async fn admit(&mut self, _: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        if by.is_admin() || self.with.is_empty() { Ok(()) } else { Err(admins_only("with", "choose a build")) }
+    }
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Self::Reply, Failure> {
         let (engine, log) = (&runtime.engine, self.run.log(&runtime.engine).await?);
@@ -99,9 +105,25 @@ fn keep(from: &Path, to: &Path) -> io::Result<()> {
 
 impl Request for Fork {
     const NAME: &str = "fork";
+    const ROLE: Role = Role::Run;
     const REPEATABLE: bool = false;
     type Item = ();
     type Reply = Forked;
+
+    async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        by.localise(self.fork.grants.as_mut().unwrap_or(&mut Default::default()), &mut self.supplies)?;
+        if by.is_admin() {
+            return Ok(());
+        }
+        let NewFork { id, at, input, limits, labels, timeout, .. } = self.fork.clone();
+        check_marks(None, &labels)?;
+        // A node further in may count on checks that those before it have made.
+        let input = input.filter(|_| at.is_none_or(|node| node == plane_graph::NodeId::ROOT));
+        check_no_more(&self.fork, &NewFork { id, at, input, limits, labels, timeout, ..NewFork::default() })?;
+        let run = self.run.log(&runtime.engine).await?.run();
+        self.run = Subject::Stored(run.to_string());
+        runtime.check_steering(run, by, &self.fork.limits).await
+    }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Forked, Failure> {
         let (id, store) = (self.fork.id, runtime.engine.store());
@@ -123,6 +145,7 @@ pub struct FindForkFiles(pub RunId);
 
 impl Request for FindForkFiles {
     const NAME: &str = "find-fork-files";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Option<PathBuf>;

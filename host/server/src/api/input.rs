@@ -13,7 +13,7 @@ use plane_graph::{Blob, Failure, RunId};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, mpsc};
 
-use super::{Caller, Request};
+use super::{Caller, Identity, Request, Role};
 use crate::Runtime;
 
 #[derive(Default)]
@@ -77,9 +77,14 @@ pub struct FeedInput {
 
 impl Request for FeedInput {
     const NAME: &str = "feed-input";
+    const ROLE: Role = Role::Run;
     const REPEATABLE: bool = false;
     type Item = ();
     type Reply = ();
+
+    async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        runtime.check_steering(self.run, by, &[]).await
+    }
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<(), Failure> {
         let taken = runtime.inputs.0.lock().get(&self.run).is_some_and(|pipe| pipe.try_send(self.bytes.0).is_ok());

@@ -1,10 +1,13 @@
 //! The one API. Every face of plane is a client of it.
 //!
-//! A request is a type that implements [`Request`] and has a line in [`dispatch`].
+//! A request is a type that implements [`Request`] and has a line in [`REQUESTS`]. If it derives
+//! `JsonSchema`, the OpenAPI document shows its fields.
 //!
 //! Invariant: a request is served to its end even if its client leaves, so no change is left half
 //! made. One that only waits watches [`Caller::gone`].
 
+mod caller;
+mod entry;
 mod follow;
 pub(crate) mod fork;
 pub(crate) mod input;
@@ -14,8 +17,10 @@ mod runs;
 mod runtime;
 mod tidy;
 
-use std::{marker::PhantomData, sync::Arc};
+use std::sync::{Arc, LazyLock};
 
+pub use caller::Caller;
+pub(crate) use entry::{Entry, dispatch};
 pub use follow::{Follow, Followed, Frame, News, Report, StartAndFollow, Watch};
 pub use fork::{FindForkFiles, FindForkPoint, Fork};
 pub use input::FeedInput;
@@ -30,19 +35,27 @@ pub use runtime::{Status, Stop, Vitals};
 use serde::{Serialize, de::DeserializeOwned};
 pub use tidy::{Clear, Purge, Select, Selection};
 
-use crate::{
-    Runtime,
-    wire::{self, Part, Wire, mismatch},
-};
+use crate::Runtime;
+pub use crate::access::{Identity, Role};
 
-pub trait Request: Serialize + DeserializeOwned + Send + Sync {
+pub trait Request: Serialize + DeserializeOwned + Send + Sync + 'static {
     const NAME: &str;
+    /// What a token needs. One that names a file, a grant or a plugin of the caller's choice stays an
+    /// admin's, unless [`Self::admit`] refuses that part to others.
+    const ROLE: Role = Role::Admin;
+    /// Another role that gets as far as [`Self::admit`].
+    const OR_ROLE: Option<Role> = None;
     /// Whether serving it twice does no more than serving it once. If so, a client sends it again
     /// when the runtime dies before the first part of its answer.
     const REPEATABLE: bool;
     /// Pushed ahead of the reply; `()` if nothing is.
-    type Item: Serialize + DeserializeOwned + Send + Sync;
-    type Reply: Serialize + DeserializeOwned + Send;
+    type Item: Serialize + DeserializeOwned + Send + Sync + 'static;
+    type Reply: Serialize + DeserializeOwned + Send + 'static;
+
+    /// Comes before [`Self::serve`], for the checks that depend on what is asked, and by whom.
+    fn admit(&mut self, _: &Arc<Runtime>, _: &Identity) -> impl Future<Output = Result<(), Failure>> + Send {
+        async { Ok(()) }
+    }
 
     fn serve(
         self,
@@ -51,17 +64,8 @@ pub trait Request: Serialize + DeserializeOwned + Send + Sync {
     ) -> impl Future<Output = Result<Self::Reply, Failure>> + Send;
 }
 
-pub(crate) async fn dispatch(name: &str, body: wire::Frame, runtime: &Arc<Runtime>, user: &str, wire: &mut Wire) {
-    macro_rules! requests {
-        ($($request:ty,)*) => {
-            match name {
-                // Boxed, so that a connection takes the memory of its own request, not of the largest.
-                $(<$request>::NAME => Box::pin(answer::<$request>(body, runtime, user, wire)).await,)*
-                _ => Err(mismatch(format!("there is no request `{name}`"))),
-            }
-        };
-    }
-    let answered = requests![
+pub(crate) static REQUESTS: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    entry::requests![
         runtime::Status,
         runtime::Stop,
         plugins::FindPlugin,
@@ -112,59 +116,11 @@ pub(crate) async fn dispatch(name: &str, body: wire::Frame, runtime: &Arc<Runtim
         crate::upkeep::Erase,
         crate::upkeep::BackUp,
         crate::upkeep::Release,
-    ];
-    if let Err(failure) = answered {
-        // A failure is plain text, so it can always be queued.
-        let _ = wire.queue(&Part::<(), ()>::Failed(failure));
-    }
-}
-
-async fn answer<R: Request>(
-    body: wire::Frame,
-    runtime: &Arc<Runtime>,
-    user: &str,
-    wire: &mut Wire,
-) -> Result<(), Failure> {
-    let reply = body.decode::<R>()?.serve(runtime, &mut Caller { user, wire, item: PhantomData }).await?;
-    wire.queue(&Part::<(), _>::Reply(reply))
-}
-
-/// The client of the request being served.
-pub struct Caller<'a, Item> {
-    /// The person whom decisions are recorded as made by.
-    pub user: &'a str,
-    wire: &'a mut Wire,
-    item: PhantomData<Item>,
-}
-
-impl<Item: Serialize> Caller<'_, Item> {
-    /// Sends an item, gathered with others until [`Self::flush`] or the reply. It waits for a slow
-    /// client, and fails if the client has left.
-    pub async fn push(&mut self, item: Item) -> Result<(), Failure> {
-        self.wire.queue(&Part::<_, ()>::Item(item))?;
-        if self.wire.is_full() { self.flush().await } else { Ok(()) }
-    }
-
-    pub async fn flush(&mut self) -> Result<(), Failure> {
-        self.wire.flush().await.map_err(|_| left())
-    }
-
-    /// Gives up on `work` if the client leaves.
-    pub async fn waits_for<T>(&mut self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        tokio::select! {
-            biased;
-            done = work => done,
-            gone = self.gone() => Err(gone),
-        }
-    }
-
-    /// Waits for the client to leave.
-    pub async fn gone(&mut self) -> Failure {
-        self.wire.stirred().await;
-        left()
-    }
-}
-
-fn left() -> Failure {
-    Failure::error("the client has left")
-}
+        crate::access::CreateToken,
+        crate::access::ListTokens,
+        crate::access::RevokeToken,
+        crate::http::Listen,
+        crate::offers::ListOffers,
+        crate::offers::FindOffer,
+    ]
+});

@@ -17,8 +17,12 @@ use plane_graph::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Request};
-use crate::{Runtime, views::find_run};
+use super::{Caller, Identity, Request, Role};
+use crate::{
+    Runtime,
+    access::{admins_only, check_no_more},
+    views::find_run,
+};
 
 /// Decisions in flight together share their commits.
 const DECISIONS_AT_ONCE: usize = 512;
@@ -29,6 +33,7 @@ pub struct FindRun(pub String);
 
 impl Request for FindRun {
     const NAME: &str = "find-run";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = RunId;
@@ -47,6 +52,7 @@ pub struct Await {
 
 impl Request for Await {
     const NAME: &str = "await";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Outcome;
@@ -64,6 +70,7 @@ pub struct Cancel {
 
 impl Request for Cancel {
     const NAME: &str = "cancel";
+    const ROLE: Role = Role::Run;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Cancelled;
@@ -86,6 +93,7 @@ pub struct Secrets {
 
 impl Request for ListSecrets {
     const NAME: &str = "list-secrets";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Secrets;
@@ -108,9 +116,20 @@ pub struct Retry {
 
 impl Request for Retry {
     const NAME: &str = "retry";
+    const ROLE: Role = Role::Run;
     const REPEATABLE: bool = false;
     type Item = ();
     type Reply = Seq;
+
+    async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        let plane_engine::Retry { more, timeout, .. } = &mut self.retry;
+        by.localise(&mut more.grants, &mut self.supplies)?;
+        if !by.is_admin() {
+            let allowed = plane_engine::Retry { more: more.clone(), timeout: *timeout, ..Default::default() };
+            check_no_more(&self.retry, &allowed)?;
+        }
+        runtime.check_steering(self.run, by, &self.retry.more.limits).await
+    }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Seq, Failure> {
         runtime.check_consent(self.run, &self.retry.with).await?;
@@ -133,9 +152,15 @@ pub struct Resume {
 
 impl Request for Resume {
     const NAME: &str = "resume";
+    const ROLE: Role = Role::Run;
     const REPEATABLE: bool = false;
     type Item = ();
     type Reply = usize;
+
+    async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        by.localise(&mut self.more.grants, &mut self.supplies)?;
+        runtime.check_steering(self.run, by, &self.more.limits).await
+    }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<usize, Failure> {
         let top = runtime.supply_family(self.run, self.supplies).await?;
@@ -154,9 +179,21 @@ pub struct Decide {
 
 impl Request for Decide {
     const NAME: &str = "decide";
+    const ROLE: Role = Role::Approve;
+    const OR_ROLE: Option<Role> = Some(Role::Run);
     const REPEATABLE: bool = false;
     type Item = ();
     type Reply = Vec<Result<(), Failure>>;
+
+    async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        let Err(refusal) = by.require(Role::Approve) else { return Ok(()) };
+        // Whoever started a run may answer its questions, which grants nothing.
+        let mut is_own = matches!(self.resolution, Resolution::Answer(_));
+        for run in std::collections::BTreeSet::from_iter(self.items.iter().map(|item| item.run)) {
+            is_own = is_own && runtime.was_started_by(run, by).await?;
+        }
+        if is_own { Ok(()) } else { Err(refusal) }
+    }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Self::Reply, Failure> {
         let (resolution, user) = (&self.resolution, caller.user);
@@ -174,6 +211,7 @@ pub struct ListCommands {
 
 impl Request for ListCommands {
     const NAME: &str = "list-commands";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Vec<CommandType>;
@@ -211,9 +249,14 @@ pub struct SendCommand {
 
 impl Request for SendCommand {
     const NAME: &str = "send";
+    const ROLE: Role = Role::Run;
     const REPEATABLE: bool = false;
     type Item = ();
     type Reply = Seq;
+
+    async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        runtime.check_steering(self.run, by, &[]).await
+    }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Seq, Failure> {
         runtime.engine.send(self.run, self.node, &self.message, caller.user).await
@@ -228,6 +271,7 @@ pub struct AwaitDelivery {
 
 impl Request for AwaitDelivery {
     const NAME: &str = "await-delivery";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Delivery;
@@ -246,9 +290,14 @@ pub struct Replay {
 
 impl Request for Replay {
     const NAME: &str = "replay";
+    const ROLE: Role = Role::Run;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Replayed;
+
+    async fn admit(&mut self, _: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        if by.is_admin() || self.with.is_empty() { Ok(()) } else { Err(admins_only("with", "choose a build")) }
+    }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Replayed, Failure> {
         let history = History::read(self.run.log(&runtime.engine).await?).await?;

@@ -9,8 +9,12 @@ use plane_engine::{Clock, NewRun, Outcome, Resume, Started, SystemClock, Until};
 use plane_graph::{Failure, Json, RunId, Time, event::Pin};
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Request};
-use crate::{Runtime, permissions::Permissions};
+use super::{Caller, Identity, Request, Role};
+use crate::{
+    Runtime,
+    access::{admins_only, check_marks},
+    permissions::Permissions,
+};
 
 /// Replies once the run's start is on disk.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,6 +44,9 @@ pub struct Start {
     /// The client's, for all the run's write grants.
     #[serde(default)]
     pub umask: Option<u32>,
+    /// Names a [`crate::offers::Offer`], from which the runtime takes the plugins. Only an admin may do without.
+    #[serde(default)]
+    pub offer: Option<String>,
 }
 
 impl Start {
@@ -60,7 +67,13 @@ impl Start {
             key: None,
             labels: BTreeMap::new(),
             umask: Some(crate::permissions::umask()),
+            offer: None,
         }
+    }
+
+    /// A new run of what is on offer as `name`. With an empty `node`, it starts with the offer's entry.
+    pub fn offered(name: impl Into<String>, node: impl Into<String>, input: Json) -> Self {
+        Self { offer: Some(name.into()), ..Self::new(Vec::new(), node, input) }
     }
 
     pub fn run_id(&self) -> RunId {
@@ -100,9 +113,30 @@ impl Runtime {
 
 impl Request for Start {
     const NAME: &str = "start";
+    const ROLE: Role = Role::Run;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Started;
+
+    async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        by.localise(&mut self.permissions.grants, &mut self.supplies)?;
+        if by.is_admin() {
+            return runtime.fill_offered(self).await;
+        }
+        let offer = self.offer.take().ok_or_else(|| admins_only("plugins", "start what is not on offer"))?;
+        check_marks(self.key.as_deref(), &self.labels)?;
+        // Made anew, so that a field added later starts out closed.
+        let new = Self::offered(offer, "", Json::null());
+        let Self { id, made, node, input, permissions, timeout, key, labels, .. } = std::mem::replace(self, new);
+        (self.id, self.made, self.node, self.input) = (id, made, node, input);
+        (self.timeout, self.key, self.labels) = (timeout, key, labels);
+        runtime.fill_offered(self).await?;
+        if !permissions.limits.is_empty() {
+            by.check_limits(&runtime.settings_for(self).await?.limits, &permissions.limits)?;
+        }
+        self.permissions.limits = permissions.limits;
+        Ok(())
+    }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Started, Failure> {
         runtime.start(self, caller.user).await
@@ -118,9 +152,14 @@ pub struct StartAndAwait {
 
 impl Request for StartAndAwait {
     const NAME: &str = "start-and-await";
+    const ROLE: Role = Role::Run;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = (Started, Outcome);
+
+    async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        self.start.admit(runtime, by).await
+    }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Self::Reply, Failure> {
         let (run, is_unseen) = (self.start.run_id(), self.start.made > runtime.started);

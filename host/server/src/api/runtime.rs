@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use plane_graph::{Failure, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Request};
+use super::{Caller, Request, Role};
 use crate::{Leaving, Runtime, Tenure};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,6 +24,7 @@ pub struct Vitals {
 
 impl Request for Status {
     const NAME: &str = "status";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Vitals;

@@ -12,7 +12,7 @@ use plane_graph::{Failure, RunId, fold::Summary};
 use plane_store::RunQuery;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Request};
+use super::{Caller, Request, Role};
 use crate::{Runtime, views::find_run};
 
 const CLEARED_AT_ONCE: usize = 256;
@@ -36,6 +36,7 @@ pub struct Selection {
 
 impl Request for Select {
     const NAME: &str = "select";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Selection;

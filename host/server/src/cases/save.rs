@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::{Answer, Case, Command, Content, Exchange, saved_files::SavedFiles};
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Request, Role},
 };
 
 /// Headers that say only how a response travelled.
@@ -32,6 +32,7 @@ pub struct SaveCase(pub RunId);
 
 impl Request for SaveCase {
     const NAME: &str = "save-case";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = String;

@@ -60,6 +60,11 @@ impl ConfigFile {
         state.latest.clone()
     }
 
+    /// The last version without a mistake. It touches no file.
+    pub fn last_good(&self) -> Arc<Config> {
+        self.state.lock().last_good.clone().unwrap_or_default()
+    }
+
     fn read(&self, metadata: io::Result<Metadata>) -> Result<Config, Failure> {
         let unreadable = |why: &dyn std::fmt::Display, hint: &str| {
             Failure::invalid(format!("cannot read {}: {why}", self.path.display())).hint(hint)

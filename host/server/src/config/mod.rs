@@ -10,6 +10,7 @@ mod pace;
 mod parse;
 mod requests;
 mod rows;
+mod serving;
 mod spelling;
 mod standing;
 mod values;
@@ -22,7 +23,12 @@ use plane_graph::{Failure, description::Description, event::Pin};
 use serde_json::Value;
 
 pub(crate) use self::values::Values;
-pub use self::{file::ConfigFile, requests::ShowConfig, rows::Row};
+pub use self::{
+    file::ConfigFile,
+    requests::ShowConfig,
+    rows::Row,
+    serving::{Exposure, Serving},
+};
 use self::{
     pace::Pace,
     standing::{Identity, Rule},
@@ -34,6 +40,7 @@ pub struct Config {
     everywhere: Section,
     plugins: BTreeMap<String, PluginSection>,
     hosts: Vec<HostLimit>,
+    pub(crate) serving: Serving,
     mail: Option<plane_effects::MailServer>,
     pub(crate) retention: crate::upkeep::Retention,
     /// Every value, as the file has it.
@@ -52,6 +59,7 @@ struct Section {
 struct PluginSection {
     place: String,
     identity: Identity,
+    exposure: Option<Exposure>,
     own: Section,
     nodes: BTreeMap<String, NodeSection>,
 }

@@ -25,10 +25,19 @@ impl Config {
             match entry.name {
                 "hosts" => config.hosts = entry.table()?.iter().map(read_host).collect::<Result<_, _>>()?,
                 "mail" => config.mail = Some(super::mail::read(&entry)?),
+                "server" => config.serving = super::Serving::read(&entry)?,
                 "retention" => config.retention = read_retention(&entry)?,
                 "plugins" => config.plugins = read_each(&entry, read_plugin)?,
                 _ if config.everywhere.read(&entry)? => {}
-                _ => return Err(entry.unknown(Section::KEYS.into_iter().chain(["hosts", "mail", "retention", "plugins"]))),
+                _ => {
+                    return Err(entry.unknown(Section::KEYS.into_iter().chain([
+                        "hosts",
+                        "mail",
+                        "server",
+                        "retention",
+                        "plugins",
+                    ])));
+                }
             }
         }
         config.written = document.root().leaves()?;
@@ -85,9 +94,10 @@ fn read_plugin(table: &Entry) -> Result<PluginSection, Failure> {
     let mut plugin = PluginSection { place: table.place(), ..PluginSection::default() };
     for entry in table.table()? {
         match entry.name {
+            "expose" => plugin.exposure = Some(super::Exposure::read(&entry)?),
             "nodes" => plugin.nodes = read_each(&entry, read_node)?,
             _ if plugin.own.read(&entry)? || plugin.identity.read(&entry)? => {}
-            _ => return Err(entry.unknown(Section::KEYS.into_iter().chain(Identity::KEYS).chain(["nodes"]))),
+            _ => return Err(entry.unknown(Section::KEYS.into_iter().chain(Identity::KEYS).chain(["expose", "nodes"]))),
         }
     }
     if !plugin.own.grants.is_empty() && !plugin.identity.is_given() {

@@ -6,6 +6,7 @@ use plane_engine::LoadedPlugin;
 use plane_graph::{
     Failure,
     event::{Pin, Settings},
+    grants::Target,
     limits::Limits,
 };
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,8 @@ impl Runtime {
         self.config.refresh(|config| {
             self.engine.set_throttles(config.throttles());
             self.outside.set_host_limits(config.host_limits());
+            let public = config.serving.url.as_ref().and_then(|url| Target::new("GET", url.as_str()).ok());
+            plane_effects::own::close_origin(public.map(|target| target.origin));
             self.outside.set_mail_server(config.mail.clone());
         })
     }

@@ -86,7 +86,7 @@ pub(super) fn whole_path(text: &str) -> Result<String, Failure> {
 /// What tells a plugin from another that takes its name.
 #[derive(Clone, Debug, Default)]
 pub struct Identity {
-    path: Option<PathBuf>,
+    pub path: Option<PathBuf>,
     digest: Option<Digest>,
 }
 

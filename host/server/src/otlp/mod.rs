@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use self::{messages::Traces, spans::Tracer};
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Request, Role},
     views::Subject,
 };
 
@@ -35,6 +35,7 @@ pub struct Spans {
 
 impl Request for Spans {
     const NAME: &str = "spans";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = Blob;
     type Reply = ();

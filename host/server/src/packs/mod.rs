@@ -117,6 +117,11 @@ impl Agreed {
 }
 
 impl Runtime {
+    pub(crate) async fn open_installed(&self, installed: &Installed) -> Result<Vec<Pin>, Failure> {
+        let packs = Packs { shelf: Shelf::of(self.home.path()), store: self.store.clone() };
+        packs.open(&self.engine, OpenPack::of(installed)).await
+    }
+
     /// Refuses to put the grants of a pack's `run` to new use once consent to them has been withdrawn.
     pub(crate) async fn check_consent(&self, run: RunId, with: &[Pin]) -> Result<(), Failure> {
         let history = self.engine.history(run).await?;

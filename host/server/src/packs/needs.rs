@@ -28,7 +28,7 @@ use serde_json::Value;
 
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Request, Role},
     views::find_run,
 };
 
@@ -43,6 +43,7 @@ pub struct Needs {
 
 impl Request for Needs {
     const NAME: &str = "needs";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Vec<pack::Request>;

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Entry, KIND, LABEL, Schedule, Timetable, Turn};
 use crate::{
     Runtime,
-    api::{Caller, Request, Start},
+    api::{Caller, Identity, Request, Role, Start},
 };
 
 type Entries = BTreeMap<String, Entry>;
@@ -112,6 +112,10 @@ impl Request for AddSchedule {
     type Item = ();
     type Reply = ScheduleRow;
 
+    async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        self.start.admit(runtime, by).await
+    }
+
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<ScheduleRow, Failure> {
         self.check()?;
         let Self { name, timetable, start, replace } = self;
@@ -145,6 +149,7 @@ pub struct ListSchedules;
 
 impl Request for ListSchedules {
     const NAME: &str = "list-schedules";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Vec<ScheduleRow>;

@@ -126,6 +126,7 @@ impl Held {
         fill().map_err(unreadable(backup))?;
         let (store, now) = (Arc::new(Sqlite::open(&copy)?), SystemClock.now());
         Schedules::skip_until(&*store, now).await?;
+        crate::access::Tokens::revoke_all(&*store).await?;
         let live = hold_restored(store, by, now).await?;
         // Closing the store moves its write-ahead log into the file, unless the disk is full.
         if fs::read_dir(draft.path()).map_err(unreadable(backup))?.count() > 1 {

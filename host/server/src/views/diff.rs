@@ -4,7 +4,7 @@
 //! parents. Retries and upgrades count as the step that they carry on, and times are never compared.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -17,8 +17,10 @@ use plane_graph::{
     file::FileReply,
     fold::{Entry, EntryKind, NodeStatus, RunState, RunStatus},
     http::HttpReply,
+    model::{ModelCall, ModelReply},
     step::StepBody,
     text::{shorten, where_they_part},
+    usage::Spend,
     value::{encode, meaning},
 };
 use serde::{Deserialize, Serialize};
@@ -29,7 +31,7 @@ use super::{
 };
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Request, Role},
 };
 
 const LONGEST_SHOWN: usize = 200;
@@ -69,6 +71,10 @@ pub struct Totals {
     pub took_micros: u64,
     pub record_bytes: u64,
     pub disk_bytes: u64,
+    /// Of the model calls that it made itself, and did not recall.
+    pub usage: Option<Spend>,
+    /// Those that it called, each as `PROVIDER/MODEL`.
+    pub models: BTreeSet<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -140,6 +146,10 @@ impl Told {
                 let text = format!("{text} {}{}", String::from_utf8_lossy(&sent.body), String::from_iter(headers));
                 Self { gist: effect.meaning().0.into(), text }
             }
+            call::Request::Effect(effect @ Effect::Model(ModelCall::Chat(chat))) => {
+                let said = Vec::from_iter(chat.messages.iter().map(|message| message.gist())).join(" | ");
+                Self { gist: effect.meaning().0.into(), text: format!("{text}: {said}") }
+            }
             call::Request::Effect(effect) => Self { gist: effect.meaning().0.into(), text },
             _ => Self::text(text),
         }
@@ -164,6 +174,10 @@ impl Told {
             Some(Reply::Effect(EffectReply::Config(pairs))) => {
                 Self::text(Vec::from_iter(pairs.iter().map(|(key, value)| format!("{key}={value}"))).join(" "))
             }
+            Some(Reply::Effect(EffectReply::Model(reply))) => match reply {
+                ModelReply::Chat(_) => Self { text: reply.describe(), ..Self::text(reply.gist()) },
+                ModelReply::Embed(it) => Self { text: reply.describe(), gist: encode(&it.vectors).into() },
+            },
             Some(reply) => Self::text(describe_reply(reply)),
         }
     }
@@ -299,12 +313,15 @@ async fn totals(History { state, log }: &History) -> Result<(Totals, String), Fa
         took_micros: summary.ended.unwrap_or(state.last_event_at).0.saturating_sub(summary.started.0),
         record_bytes: account.record_bytes,
         disk_bytes: account.disk_bytes,
+        usage: summary.usage,
+        models: state.outlays().into_iter().map(|outlay| outlay.model.into()).collect(),
     };
     Ok((totals, Side { state, log, step: Step { first: root, last: root } }.outcome().await?.text))
 }
 
 impl Request for Diff {
     const NAME: &str = "diff";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Comparison;

@@ -13,6 +13,7 @@ use plane_graph::{
     fold::RunState,
     http::HttpReply,
     step::StepBody,
+    usage::{Charge, Consumed, Remarks, Spend},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -25,7 +26,7 @@ use super::{
 };
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Request, Role},
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -55,6 +56,7 @@ pub struct EventRow {
 
 impl Request for Events {
     const NAME: &str = "events";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = EventRow;
     type Reply = ();
@@ -184,9 +186,20 @@ fn describe(kind: &Kind, value: &str) -> String {
         Kind::Cancelling { reason, .. } => tagged(reason).0,
         Kind::Ended(ending) => format!("{}: {value}", tagged(ending).0),
         Kind::Erased(events) => format!("the values of {} events: {value}", events.len()),
+        Kind::Reserved(it) => format!("call {}: at most {} of {}", it.call, charge(it.charge), it.model),
+        Kind::Used(it) => match it.usage {
+            Consumed::Nothing => format!("nothing: {value}"),
+            Consumed::Unknown => format!("an unknown amount: {value}"),
+            Consumed::Known(usage) => format!("{}: {value}", Spend::of(usage, it.cost)),
+        },
+        Kind::Spent { call, charge: spent } => format!("call {call}: {} in its child run", charge(*spent)),
         Kind::Began | Kind::Called(_) | Kind::Delivered { .. } | Kind::Returned { .. } => value.into(),
         Kind::Cleared | Kind::Restored | Kind::Released => String::new(),
     }
+}
+
+fn charge(Charge { tokens, cost }: Charge) -> String {
+    if cost.0 == 0 { format!("{tokens} tokens") } else { format!("{tokens} tokens ({cost})") }
 }
 
 pub(super) fn describe_request(request: &call::Request) -> String {
@@ -228,6 +241,7 @@ pub(super) fn describe_reply(reply: &Reply) -> String {
         Reply::Effect(EffectReply::File(FileReply::Entries(entries))) => format!("{} entries", entries.len()),
         Reply::Effect(EffectReply::File(FileReply::Error(error))) => tagged(error).0,
         Reply::Effect(EffectReply::Program(finished)) => format!("exit status {}", finished.status),
+        Reply::Effect(EffectReply::Model(reply)) => reply.describe(),
         Reply::Json(json) => json.0.clone(),
         Reply::Loaded(name) => format!("loaded as {name}"),
         Reply::Approved(person) => format!("approved by {person}"),
@@ -249,6 +263,7 @@ enum Content {
     Failure(Failure),
     Text(String),
     Blob(Blob),
+    Remarks(Remarks),
 }
 
 impl Content {
@@ -274,7 +289,10 @@ impl Content {
             Kind::Returned { .. } | Kind::Ended(_) => Self::Failure(log.value_of(event).await?),
             Kind::Asked { .. } | Kind::Decided { .. } | Kind::Erased(_) => Self::Text(log.value_of(event).await?),
             Kind::Heard { .. } => log.value_of::<Result<_, _>>(event).await?.map_or_else(Self::Failure, Self::Json),
+            Kind::Used(_) => Self::Remarks(log.value_of(event).await?),
             Kind::Pinned(_)
+            | Kind::Reserved(_)
+            | Kind::Spent { .. }
             | Kind::Began
             | Kind::Waited { .. }
             | Kind::Bounced { .. }
@@ -299,6 +317,11 @@ impl Content {
             Self::Reply(reply) => describe_reply(reply),
             Self::Message(Message { name, body }) => format!("{name} {body}"),
             Self::Failure(failure) => failure.message.clone(),
+            Self::Remarks(Remarks { failure, partial, pause_ms, .. }) => {
+                let pause = pause_ms.map(|ms| format!("the next attempt is in {ms}ms"));
+                let partial = partial.as_ref().map(|text| format!("partial text: {text}"));
+                Vec::from_iter([failure.clone(), pause, partial].into_iter().flatten()).join("; ")
+            }
             Self::Blob(bytes) => ByteSize(bytes.len() as u64).to_string(),
         }
     }

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Request, Role},
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,6 +61,7 @@ pub enum Figure {
 
 impl Request for Graph {
     const NAME: &str = "graph";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Drawing;

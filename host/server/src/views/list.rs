@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Stamp;
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Request, Role},
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -33,20 +33,23 @@ pub struct Listed {
     pub nodes: u64,
     pub pending: u64,
     pub cleared: bool,
+    /// Of its own model calls.
+    pub usage: Option<plane_graph::usage::Spend>,
 }
 
 impl Request for List {
     const NAME: &str = "list";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Vec<Listed>;
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Vec<Listed>, Failure> {
         let listed = |id, summary: Summary| {
-            let Summary { status, plugin, node, key, labels, parent, started, ended, nodes, pending, cleared } =
+            let Summary { status, plugin, node, key, labels, parent, started, ended, nodes, pending, cleared, usage } =
                 summary;
             let (plugin, node, started, ended) = (plugin.into(), node.into(), Stamp(started), ended.map(Stamp));
-            Listed { id, status, plugin, node, key, labels, parent, started, ended, nodes, pending, cleared }
+            Listed { id, status, plugin, node, key, labels, parent, started, ended, nodes, pending, cleared, usage }
         };
         Ok(runtime.engine.search(self.0, &self.1).await?.into_iter().map(|row| listed(row.id, row.summary)).collect())
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Stamp, Subject};
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Request, Role},
 };
 
 /// Output without a line end is passed on in parts of about this size.
@@ -49,6 +49,7 @@ pub enum Source {
 
 impl Request for Logs {
     const NAME: &str = "logs";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = LogLine;
     type Reply = ();

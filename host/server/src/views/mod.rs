@@ -10,6 +10,7 @@ mod events;
 mod graph;
 mod list;
 mod logs;
+mod mentions;
 mod pending;
 mod plot;
 mod show;
@@ -26,6 +27,7 @@ pub use graph::{Drawing, Figure, Graph, Vertex};
 pub use list::{List, Listed};
 pub(crate) use logs::Lines;
 pub use logs::{LogLine, Logs, Source};
+pub use mentions::Mention;
 pub(crate) use pending::of as pending_of;
 pub use pending::{ListPending, PendingItem};
 use plane_graph::Time;
@@ -43,9 +45,10 @@ pub use why::{Act, Passage, Story, Why};
 const ERASED: &str = "(erased)";
 
 /// An instant. In JSON output it is written as in RFC 3339.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(transparent)]
-pub struct Stamp(pub Time);
+#[schemars(extend("format" = "date-time"))]
+pub struct Stamp(#[schemars(with = "String")] pub Time);
 
 impl Serialize for Stamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{ERASED, Stamp, brief::label, events::describe_request, find_run};
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Request, Role},
 };
 
 /// Up to this many items, a run at work is asked about each rather than read afresh.
@@ -43,6 +43,7 @@ pub struct PendingItem {
 
 impl Request for ListPending {
     const NAME: &str = "pending";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Vec<PendingItem>;

@@ -14,6 +14,7 @@ use plane_graph::{
     grants::Grants,
     step::StepBody,
     text::shell_word,
+    usage::Spend,
 };
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +27,7 @@ use super::{
 };
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Request, Role},
 };
 
 /// A longer list of causes is given whole only once, however many nodes share it.
@@ -66,6 +67,8 @@ pub struct Shown {
     /// For a fork: the original, and where the files that it changed are.
     pub fork_of: Option<RunId>,
     pub fork_files: Option<std::path::PathBuf>,
+    /// Of its own model calls, without those of its child runs.
+    pub usage: Option<Spend>,
     pub event_count: u64,
     pub node_count: u64,
     pub nodes: Vec<NodeRow>,
@@ -93,6 +96,8 @@ pub struct NodeRow {
     pub run: Option<RunId>,
     pub began: Option<Stamp>,
     pub ended: Option<Stamp>,
+    /// Of its own model calls.
+    pub usage: Option<Spend>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -104,6 +109,7 @@ pub struct Refusal {
 
 impl Request for Show {
     const NAME: &str = "show";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Shown;
@@ -149,6 +155,7 @@ impl Request for Show {
             restored: facts.restored,
             fork_of,
             fork_files: top.and_then(|top| runtime.outside.overlay(top).files()),
+            usage: summary.usage,
             event_count: facts.len,
             node_count: summary.nodes,
             nodes: if self.complete { nodes(&outline).await? } else { Vec::new() },
@@ -195,6 +202,7 @@ async fn nodes(outline: &Outline) -> Result<Vec<NodeRow>, Failure> {
             run: detail.run,
             began: detail.began_at.map(Stamp),
             ended: detail.ended.map(|(_, time)| Stamp(time)),
+            usage: detail.usage,
         });
     }
     Ok(rows)

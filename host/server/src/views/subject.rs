@@ -25,6 +25,7 @@ impl Subject {
         match self {
             Self::Stored(name) => Ok(Log::new(engine.store().clone(), find_run(engine, name).await?).into()),
             Self::Exported { file, run } => {
+                crate::access::check_server_path()?;
                 let (export, start) =
                     (ExportFile::open(file).await?, run.as_deref().unwrap_or("").trim().to_lowercase());
                 let run =

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Subject, find_run};
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Identity, Request, Role},
     export::ExportFile,
 };
 
@@ -24,9 +24,17 @@ pub struct Verify {
 
 impl Request for Verify {
     const NAME: &str = "verify";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Verified;
+
+    async fn admit(&mut self, _: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        match (&self.subject, self.reindex) {
+            (Some(Subject::Stored(_)), false) => Ok(()),
+            _ => by.require(Role::Admin),
+        }
+    }
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Verified, Failure> {
         let engine = &runtime.engine;
@@ -58,6 +66,7 @@ pub struct SignedHead {
 
 impl Request for LatestHead {
     const NAME: &str = "latest-head";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = SignedHead;

@@ -8,22 +8,24 @@ use plane_graph::{
     effect::{Effect, Verdict},
     event::{Answer, Kind},
     file::FileCall,
+    fold::NodeStatus,
     outline::{Deed, Detail},
     step::StepBody,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Brief, ERASED, Glimpse, Stamp, Subject, TurningPoint,
+    Brief, ERASED, Glimpse, Mention, Stamp, Subject, TurningPoint,
     brief::{excerpt, find_node},
     events::{describe_reply, describe_request, person, tagged},
+    mentions,
     plot::{MOST_OF_A_LIST, Plot, notable},
     show::flags_at,
     subject::outline,
 };
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Request, Role},
 };
 
 const MOST_ACTS: usize = 4;
@@ -50,6 +52,8 @@ pub struct Story {
     /// How many more nodes do.
     pub untold: u64,
     pub turning_points: Vec<TurningPoint>,
+    /// Where names came from that its failures were given, or its subject if that wrote or asked.
+    pub mentions: Vec<Mention>,
     /// A person, or another run.
     pub started_by: String,
     pub started: Stamp,
@@ -84,6 +88,7 @@ pub struct Act {
 
 impl Request for Why {
     const NAME: &str = "why";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = ();
     type Reply = Story;
@@ -107,6 +112,11 @@ impl Request for Why {
             None => None,
         };
         let until = deed.map_or(detail.ended.map(|(seq, _)| seq), |deed| deed.answered).unwrap_or(facts.len);
+        let acted = detail.status == NodeStatus::Failed || detail.deeds.iter().any(|deed| deed.weighty);
+        let mut mentions = Vec::new();
+        for node in turning_points.iter().map(|point| point.failed).chain(acted.then_some(subject)) {
+            mentions.extend(mentions::behind(&outline, node).await?);
+        }
         let starter = person(&log.event(0).await?.actor);
         Ok(Story {
             run: log.run(),
@@ -115,6 +125,7 @@ impl Request for Why {
             passages,
             untold,
             turning_points,
+            mentions,
             started_by: facts.summary.parent.map_or(starter, |run| format!("run {run}")),
             started: Stamp(facts.summary.started),
             grants: flags_at(&outline, until).await?,

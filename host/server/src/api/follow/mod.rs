@@ -8,7 +8,7 @@ mod narrate;
 
 use std::sync::Arc;
 
-use plane_engine::{History, Outcome, Until, Update};
+use plane_engine::{Follower, History, Outcome, Tokens, Until, Update};
 use plane_graph::{
     Blob, Failure, NodeId, RunId, Seq,
     call::Progress,
@@ -17,7 +17,7 @@ use plane_graph::{
 use serde::{Deserialize, Serialize};
 
 use self::{glance::Glancer, narrate::Narrator};
-use super::{Caller, Request, Start, input::Connection};
+use super::{Caller, Identity, Request, Role, Start, input::Connection};
 use crate::{
     Leaving, Runtime,
     views::{Branch, Brief, LogLine, PendingItem},
@@ -67,6 +67,17 @@ pub enum Report {
     },
     /// What any other node logs or prints.
     Line(LogLine),
+    /// More of what a model is writing in reply to the event `call`. A client that comes late gets the
+    /// text so far. It is provisional: only the whole reply is recorded.
+    Tokens {
+        node: NodeId,
+        /// The node's type.
+        name: String,
+        call: Seq,
+        text: String,
+        /// No more follows, be the reply whole or not.
+        last: bool,
+    },
     /// Only for the first nodes, and the first failures after them.
     Ended(Box<Brief>),
     Refused(Failure),
@@ -101,9 +112,14 @@ pub enum Followed {
 
 impl Request for StartAndFollow {
     const NAME: &str = "start-and-follow";
+    const ROLE: Role = Role::Run;
     const REPEATABLE: bool = true;
     type Item = News;
     type Reply = Followed;
+
+    async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        self.start.admit(runtime, by).await
+    }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, News>) -> Result<Followed, Failure> {
         let run = self.start.run_id();
@@ -112,16 +128,19 @@ impl Request for StartAndFollow {
             None => false,
         };
         let input = command.then(|| Connection::open(runtime, run)).flatten();
+        // It comes first, or a quick model's text would be gone.
+        let follower = runtime.engine.follow(run, 0);
         let started = runtime.start(self.start, caller.user).await?;
         // This client's input is not the one that an earlier run has been reading.
         let input = input.filter(|_| started.created);
         let state = if started.created { RunState::default() } else { runtime.engine.history(run).await?.state };
-        follow(runtime, caller, Follow { run, from: 0, watch: self.watch }, state, command, input).await
+        follow(runtime, caller, Follow { run, from: 0, watch: self.watch }, follower, state, command, input).await
     }
 }
 
 impl Request for Follow {
     const NAME: &str = "follow";
+    const ROLE: Role = Role::View;
     const REPEATABLE: bool = true;
     type Item = News;
     type Reply = Followed;
@@ -132,7 +151,8 @@ impl Request for Follow {
             Some(root) => runtime.engine.plugin(state.plugin(root).digest).await?.description().command,
             None => false,
         };
-        follow(runtime, caller, self, state, command, None).await
+        let follower = runtime.engine.follow(self.run, self.from.min(state.len));
+        follow(runtime, caller, self, follower, state, command, None).await
     }
 }
 
@@ -141,11 +161,11 @@ async fn follow(
     runtime: &Runtime,
     caller: &mut Caller<'_, News>,
     Follow { run, from, watch }: Follow,
+    mut follower: Follower,
     state: RunState,
     command: bool,
     input: Option<Connection<'_>>,
 ) -> Result<Followed, Failure> {
-    let mut follower = runtime.engine.follow(run, from.min(state.len));
     let mut narrator = Narrator::new(runtime, &state, from.min(state.len), command, !watch.tree).await?;
     let mut glancer = Glancer::new(runtime, &state, watch.tree && !command);
     let mut history = History { state, log: follower.log().clone() };
@@ -177,6 +197,10 @@ async fn follow(
                     narrator.tell(caller, &mut reports).await?;
                 },
                 Update::Progress(node, progress) => glancer.note_progress(node, progress),
+                Update::Tokens(Tokens { node, call, text, last }) => {
+                    let name = history.state.get(node).map(|node| node.name.to_string()).unwrap_or_default();
+                    reports.push(Report::Tokens { node, name, call, text, last });
+                }
                 Update::Stalled(why) => reports.push(Report::Stalled(why)),
             },
             Some(()) = async { input.as_ref()?.wanted.notified().await; Some(()) } => reports.push(Report::WantsInput),

@@ -1,0 +1,110 @@
+//! What is closed to all but admins, whatever their other roles.
+//!
+//! Invariant: nobody else chooses a grant, raises a limit, names a file on the server or brings a
+//! plugin, be it in a start or by steering a run that an admin gave more.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use plane_effects::{Proxy, Supplies};
+use plane_graph::{Failure, FailureKind, RunId, event::Actor, grants::Grants, limits::Limits};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Identity;
+use crate::{
+    Runtime,
+    api::{Caller, Request},
+    permissions::Permissions,
+};
+
+tokio::task_local! {
+    /// So that every request that takes a run or a file is covered, and none has to remember.
+    static IS_ADMIN: bool;
+}
+
+pub(crate) async fn serve_as<R: Request>(
+    mut request: R,
+    runtime: &Arc<Runtime>,
+    caller: &mut Caller<'_, R::Item>,
+) -> Result<R::Reply, Failure> {
+    let identity = caller.identity;
+    identity.require(R::OR_ROLE.filter(|&role| identity.has(role)).unwrap_or(R::ROLE))?;
+    let served = async move {
+        request.admit(runtime, identity).await?;
+        request.serve(runtime, caller).await
+    };
+    IS_ADMIN.scope(identity.is_admin(), served).await
+}
+
+/// `field` is the part of the request that asks for `what`.
+pub(crate) fn admins_only(field: &str, what: &str) -> Failure {
+    let failure = Failure::new(FailureKind::Refused, format!("`{field}`: only an admin may {what}"));
+    failure.hint("others start what the server offers, under the grants and limits that its operator gave")
+}
+
+/// Refuses a path in the request being served, unless that is an admin's.
+pub(crate) fn check_server_path() -> Result<(), Failure> {
+    match IS_ADMIN.try_get() {
+        Ok(false) => Err(admins_only("run", "name a file on the server")),
+        Ok(true) | Err(_) => Ok(()),
+    }
+}
+
+/// Refuses the keys and labels by which schedules, hooks and packs know their runs.
+pub(crate) fn check_marks(key: Option<&str>, labels: &BTreeMap<String, String>) -> Result<(), Failure> {
+    const OWN: [&str; 5] = ["schedule", "hook", "notice", "pack", "fork-of"];
+    if let Some((start, _)) = key.and_then(|key| key.split_once('/')).filter(|(start, _)| OWN.contains(start)) {
+        return Err(admins_only("key", &format!("use a key that starts with `{start}/`")));
+    }
+    let taken = OWN.iter().find(|&&name| labels.contains_key(name));
+    taken.map_or(Ok(()), |name| Err(admins_only("labels", &format!("set the label `{name}`"))))
+}
+
+/// Refuses the first field in which `given` goes beyond `allowed`, so a field added later starts out closed.
+pub(crate) fn check_no_more<T: Serialize>(given: &T, allowed: &T) -> Result<(), Failure> {
+    let json = |it: &T| serde_json::to_value(it).map_err(|error| Failure::invalid(error.to_string()));
+    let (given, allowed) = (json(given)?, json(allowed)?);
+    let differs = |(name, value): &(&String, &Value)| allowed.get(name) != Some(value);
+    match given.as_object().into_iter().flatten().find(differs) {
+        Some((name, _)) => Err(admins_only(name, "set this")),
+        None => Ok(()),
+    }
+}
+
+impl Identity {
+    /// A remote admin's paths are the server's, and a remote client's proxy is not.
+    pub(crate) fn localise(&self, grants: &mut Grants, supplies: &mut Supplies) -> Result<(), Failure> {
+        if !self.is_admin() && *grants != Grants::default() {
+            return Err(admins_only("grants", "choose grants"));
+        }
+        if !self.is_admin() && !supplies.secrets.is_empty() {
+            return Err(admins_only("supplies", "supply secrets"));
+        }
+        if self.is_remote {
+            supplies.proxy = Proxy::default();
+            let mut permissions = Permissions { grants: std::mem::take(grants), limits: Vec::new() };
+            permissions.resolve_paths().map_err(|failure| failure.context("`grants`"))?;
+            *grants = permissions.grants;
+        }
+        Ok(())
+    }
+
+    /// Anyone may lower a limit.
+    pub(crate) fn check_limits(&self, present: &Limits, asked: &[String]) -> Result<(), Failure> {
+        let asked = present.with(asked).map_err(|failure| failure.context("`limits`"))?;
+        if self.is_admin() || asked.min(present) == asked {
+            Ok(())
+        } else {
+            Err(admins_only("limits", "raise a limit"))
+        }
+    }
+}
+
+impl Runtime {
+    /// Whether `identity` started `run`, or the run of which it is a child.
+    pub(crate) async fn was_started_by(&self, run: RunId, identity: &Identity) -> Result<bool, Failure> {
+        let top = self.ancestry(run).await?.pop().unwrap_or(run);
+        let first = self.engine.outline(top, true).await?.log.event(0).await?;
+        Ok(matches!(&first.actor, Actor::Person(name) if **name == *identity.name))
+    }
+}

@@ -1,0 +1,79 @@
+//! Reads bodies and query strings, with errors that name the field.
+
+use std::{error::Error, fmt::Display, time::Duration};
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use bytes::Bytes;
+use http::request::Parts;
+use http_body_util::{BodyExt, LengthLimitError};
+use plane_graph::{Failure, FailureKind, text::shorten};
+use serde::de::DeserializeOwned;
+
+use super::ApiError;
+
+/// How long a client may pause in the middle of a body.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// A JSON body, whatever its `Content-Type`, since `curl -d` calls it a form. None stands for `{}`.
+pub struct Body<T>(pub T);
+
+/// A query string.
+pub struct Params<T>(pub T);
+
+pub(super) fn too_large() -> ApiError {
+    let failure = Failure::new(FailureKind::Limit, "`body`: it is larger than this server takes");
+    ApiError::new(413, failure.hint("send less, or have the operator raise `server.max-body` in config.toml"))
+}
+
+/// The guard has limited its size.
+pub async fn read_body(mut body: axum::body::Body) -> Result<Bytes, ApiError> {
+    let stalled = |_| ApiError::new(408, Failure::new(FailureKind::Timeout, "`body`: the rest of it did not come"));
+    let mut whole = Vec::new();
+    while let Some(frame) = tokio::time::timeout(LONGEST_PAUSE, body.frame()).await.map_err(stalled)? {
+        let frame = frame.map_err(|error| {
+            let mut causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+            if causes.any(|it| it.is::<LengthLimitError>()) { too_large() } else { ApiError::invalid("body", &error) }
+        })?;
+        whole.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+    }
+    Ok(whole.into())
+}
+
+pub(crate) fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let mut reader = serde_json::Deserializer::from_slice(bytes);
+    let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner().is_data() {
+        true => misread("body", error.path(), error.inner()),
+        false => Failure::invalid(format!("`body`: it is not JSON: {}", error.inner())),
+    })?;
+    reader.end().map_err(|error| Failure::invalid(format!("`body`: it is not JSON: {error}")))?;
+    Ok(value)
+}
+
+/// `whole` stands for the field where the fault is with none of them.
+fn misread(whole: &str, path: &dyn Display, error: &dyn Display) -> Failure {
+    let (path, problem) = (path.to_string(), error.to_string());
+    let missing = problem.strip_prefix("missing field `").and_then(|rest| rest.split('`').next());
+    let names = Vec::from_iter([Some(&*path).filter(|path| *path != "."), missing].into_iter().flatten());
+    let field = if names.is_empty() { whole.into() } else { names.join(".").replace('`', "'") };
+    Failure::invalid(format!("`{}`: {}", shorten(&field, 100), shorten(&problem, 400)))
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        let bytes = read_body(request.into_body()).await?;
+        Ok(Self(parse_json(if bytes.trim_ascii().is_empty() { b"{}" } else { &bytes })?))
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let pairs = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let read = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
+        Ok(Self(read.map_err(|error| misread("query", error.path(), error.inner()))?))
+    }
+}
