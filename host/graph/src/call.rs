@@ -95,6 +95,8 @@ pub enum Request {
     Describe(String),
     /// [`Reply::Done`] if the value fits the schema.
     Check { schema: Json, value: Json },
+    /// [`Reply::Json`]: the names of the models that the node has been granted.
+    Models,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Message;
 use crate::{
@@ -80,7 +80,12 @@ impl Chat {
 
     /// Has a final answer fit the schema of `T`. [`Completion::parse`] then gives it.
     pub fn output<T: Data>(self) -> Self {
-        Self { schema: Some(input_schema::<T>()), ..self }
+        self.schema(input_schema::<T>())
+    }
+
+    /// As [`Self::output`], for a JSON Schema.
+    pub fn schema(self, schema: Value) -> Self {
+        Self { schema: Some(schema), ..self }
     }
 
     pub fn max_tokens(self, most: u32) -> Self {
@@ -101,16 +106,9 @@ impl Chat {
         read(model::chat(&encode(&self)?))
     }
 
-    /// The whole answer. One that was cut off is a failure of the kind `Limit`.
+    /// As [`Completion::text`].
     pub fn text(self) -> Result<String> {
-        match self.send()? {
-            Completion { stop: Stop::Length, message, .. } => {
-                Err(Failure::untraced(FailureKind::Limit, "the model's answer was cut off")
-                    .with_hint("raise `max_tokens`, or ask for less")
-                    .with_data(serde_json::json!({ "text": message.text })))
-            }
-            completion => Ok(completion.message.text),
-        }
+        self.send()?.text()
     }
 
     /// The answer as a `T`.
@@ -135,6 +133,21 @@ pub struct Completion {
 }
 
 impl Completion {
+    /// Who answered, as `PROVIDER/MODEL`.
+    pub fn author(&self) -> String {
+        format!("{}/{}", self.provider, self.model)
+    }
+
+    /// The whole answer. One that was cut off is a failure of the kind `Limit`.
+    pub fn text(self) -> Result<String> {
+        if self.stop != Stop::Length {
+            return Ok(self.message.text);
+        }
+        Err(Failure::untraced(FailureKind::Limit, "the model's answer was cut off")
+            .with_hint("raise `max_tokens`, or ask for less")
+            .with_data(json!({ "text": self.message.text })))
+    }
+
     /// The answer that [`Chat::output`] asked for.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         convert(self.value.as_ref().unwrap_or(&Value::Null), "the model's answer")

@@ -13,6 +13,11 @@ use crate::{Data, Result, bindings::model, service::read};
 
 const DEFAULT: &str = "default";
 
+/// Whether the node may use this model, for code that has another way if not.
+pub fn is_granted(model: &str) -> Result<bool> {
+    Ok(read::<Vec<String>>(model::granted())?.iter().any(|name| name == model || name == "*"))
+}
+
 /// The default model's answer.
 pub fn prompt(text: impl Into<String>) -> Result<String> {
     chat([Message::user(text)]).text()

@@ -82,6 +82,7 @@ impl Made<'_> {
             Self::Request(Request::Load(_)) => "load a plugin".into(),
             Self::Request(Request::Describe(_)) => "look up a node type".into(),
             Self::Request(Request::Check { .. }) => "check a value".into(),
+            Self::Request(Request::Models) => "list the granted models".into(),
         }
     }
 
@@ -94,8 +95,8 @@ impl Made<'_> {
     }
 
     pub fn is_heritable(self) -> bool {
-        use Request::{Check, Describe, Environment, Mounts, Note};
-        !matches!(self, Self::Request(Note(_) | Environment | Mounts | Describe(_) | Check { .. }))
+        use Request::{Check, Describe, Environment, Models, Mounts, Note};
+        !matches!(self, Self::Request(Note(_) | Environment | Mounts | Models | Describe(_) | Check { .. }))
     }
 }
 

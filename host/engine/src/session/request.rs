@@ -7,8 +7,10 @@ use plane_graph::{
     call::{Note, Reply, Request},
     effect::Verdict,
     event::{Actor, Answer, CallKind, CancelReason, Decision, Kind, Payload, PendingKind},
+    grants::Service,
     limits::Limit,
 };
+use serde_json::Value;
 
 use super::{Answered, Caller, Mode, Stop, children::check_child, record::Made};
 use crate::{run::Guard, schema::Schema};
@@ -19,9 +21,8 @@ fn check_values(request: &Request) -> Result<(), Failure> {
         Request::Ask { form: Some(form), .. } => {
             Schema::compile(Some(&form.parse()?)).map(drop).map_err(|failure| failure.context("the form is wrong"))
         }
-        Request::Approve { params: json, .. } | Request::Respond { body: json, .. } | Request::Note(Note::Ui(json)) => {
-            json.parse().map(drop)
-        }
+        Request::Approve { params: json, .. } | Request::Respond { body: json, .. } => json.parse().map(drop),
+        Request::Note(Note::Ui(message)) => crate::a2ui::check(&message.parse()?),
         Request::Notify { run, message } => run.parse::<RunId>().and(message.body.parse()).map(drop),
         _ => Ok(()),
     }
@@ -32,7 +33,8 @@ impl Guard<'_> {
     fn make(&mut self, node: NodeId, request: &Request, value: Payload, leaves_fork: bool) -> Result<Seq, Failure> {
         let kind = match request {
             Request::Note(_) => CallKind::Note,
-            Request::Environment | Request::Mounts | Request::Describe(_) | Request::Check { .. } => CallKind::Setting,
+            Request::Environment | Request::Mounts | Request::Models => CallKind::Setting,
+            Request::Describe(_) | Request::Check { .. } => CallKind::Setting,
             Request::Cancel(child) => check_child(&self.state, node, *child).map(|()| CallKind::Cancel(*child))?,
             Request::Ask { .. } | Request::Approve { .. } => CallKind::Question,
             Request::Respond { message, .. } => CallKind::Respond(*message),
@@ -95,6 +97,10 @@ impl Caller {
         let mut setting = match request {
             Request::Environment => Reply::Environment(self.grants().await?.environment()),
             Request::Mounts => Reply::Mounts(self.grants().await?.mounts()),
+            Request::Models => {
+                let grants = self.grants().await?;
+                Reply::Json(Value::from_iter(grants.of_service(Service::Model).map(|grant| &*grant.name)).into())
+            }
             Request::Describe(node_type) => {
                 let described = self.run.describe(self.node, node_type).await?;
                 return Ok(Some(described.map_or_else(Reply::Failed, Reply::Json)));

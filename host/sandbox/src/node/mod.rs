@@ -154,6 +154,7 @@ fn source(mut api: Interface) -> Result<()> {
 
 pub fn link(links: &mut Links) -> Result<()> {
     graph(interface(links, "graph")?)?;
+    schemas(interface(links, "schemas")?)?;
     wait(interface(links, "wait")?)?;
     runs(interface(links, "runs")?)?;
     report(interface(links, "report")?)?;

@@ -3,7 +3,7 @@
 use plane_graph::{
     Failure,
     agent::{AgentCall, AgentReply},
-    call::Reply,
+    call::{Call, Reply, Request},
     effect::{Effect, EffectReply},
     limits::Limit,
     model::{ModelCall, ModelReply},
@@ -53,6 +53,13 @@ async fn reply_to(state: &mut State, effect: Effect) -> Answer<String> {
 
 pub fn link(links: &mut Links) -> Result<()> {
     let mut api = interface(links, "model")?;
+    api.recorded("granted", async |state: &mut State, (): ()| {
+        match state.call(Call::Request(Request::Models)).await? {
+            Reply::Json(names) => Ok((Ok(names.0),)),
+            Reply::Failed(failure) => Ok((Err(super::wit::Failure::from(failure)),)),
+            other => Err(unexpected(other)),
+        }
+    })?;
     api.recorded("chat", async |state: &mut State, (request,): (String,)| {
         perform(state, request, |chat| Effect::Model(ModelCall::Chat(chat))).await
     })?;
@@ -79,7 +86,6 @@ pub fn link(links: &mut Links) -> Result<()> {
     interface(links, "exec")?.recorded("run", async |state: &mut State, (request,): (String,)| {
         perform(state, request, Effect::Program).await
     })?;
-    interface(links, "mail")?.recorded("send", async |state: &mut State, (mail,): (String,)| {
-        perform(state, mail, Effect::Mail).await
-    })
+    interface(links, "mail")?
+        .recorded("send", async |state: &mut State, (mail,): (String,)| perform(state, mail, Effect::Mail).await)
 }

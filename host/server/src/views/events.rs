@@ -220,6 +220,7 @@ pub(super) fn describe_request(request: &call::Request) -> String {
         R::Load(plane_graph::call::Loadable::Installed(name)) => format!("load the pack {name}"),
         R::Load(plane_graph::call::Loadable::Digest(digest)) => format!("load the plugin {digest}"),
         R::Unstarted { what } => what.clone(),
+        R::Models => "list the granted models".into(),
         R::Describe(node_type) => format!("look up the node type {node_type}"),
         R::Check { value, .. } => format!("check against a schema: {value}"),
     }
