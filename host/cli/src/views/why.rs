@@ -1,7 +1,7 @@
 //! `plane why`.
 
 use plane_graph::{NodeId, text::shorten};
-use plane_server::views::{Act, Passage, Story, Why};
+use plane_server::views::{Act, Mention, Passage, Story, Why};
 
 use super::{
     phrases::{count, glimpse, headline, moment, title},
@@ -48,6 +48,12 @@ fn tell(story: &Story) -> Vec<String> {
         let consequences: Vec<_> = point.consequences.iter().map(|&id| name(story, id)).collect();
         let verb = if consequences.len() == 1 { "exists" } else { "exist" };
         lines.push(format!("{} {verb} because {} failed.", consequences.join(", "), name(story, point.failed)));
+    }
+    for Mention { node, text, source, source_name, source_label, quote } in &story.mentions {
+        let source = title(source, source_name, source_label.as_deref());
+        lines
+            .push(format!("{} was given `{text}`, which first appears in the result of {source}:", name(story, *node)));
+        lines.push(format!("  | {quote}"));
     }
     let Story { run, started_by, started, subject, .. } = story;
     lines.push(format!("Run {run} was started by {started_by} at {}.", moment(*started)));

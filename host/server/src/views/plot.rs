@@ -36,9 +36,14 @@ impl Plot {
     pub fn of(shape: &Shape, subject: NodeId) -> Self {
         let past = Past(shape);
         let (mut told, count) = past.failures_behind((subject, true));
-        told.extend(past.nearest((subject, true)));
+        told.extend(past.nearest((subject, true), MOST_NEAR));
         Self { untold: count - told.len() as u64, turning_points: past.turning_points(&told), told }
     }
+}
+
+/// The `most` nearest nodes that led to the start of `node`, oldest first.
+pub(super) fn before(shape: &Shape, node: NodeId, most: usize) -> impl Iterator<Item = NodeId> + use<> {
+    Past(shape).nearest((node, false), most).into_iter().filter(move |&id| id != node)
 }
 
 struct Past<'a>(&'a Shape);
@@ -57,12 +62,12 @@ impl Past<'_> {
         (to, self.0.parent(from) != Some(to))
     }
 
-    fn nearest(&self, subject: Thread) -> BTreeSet<NodeId> {
+    fn nearest(&self, subject: Thread, most: usize) -> BTreeSet<NodeId> {
         let (mut found, mut queue) = (BTreeSet::from([subject.0]), VecDeque::from([subject]));
-        while let Some(thread) = queue.pop_front().filter(|_| found.len() <= MOST_NEAR) {
+        while let Some(thread) = queue.pop_front().filter(|_| found.len() <= most) {
             for list in self.behind(thread) {
                 for id in notable(self.0, list, if list.len() <= MOST_NEAR { MOST_NEAR } else { MOST_OF_A_LIST }) {
-                    if found.len() <= MOST_NEAR && found.insert(id) {
+                    if found.len() <= most && found.insert(id) {
                         queue.push_back(self.thread(thread.0, id));
                     }
                 }
