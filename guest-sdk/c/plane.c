@@ -61,6 +61,7 @@ void host_send(const char *method, size_t, const char *url, size_t, const plane_
                size_t, bool, uint64_t timeout, response *);
 IMPORT("http", "[method]body.read") void host_read_body(uint32_t, plane_result *);
 IMPORT("http", "[resource-drop]body") void host_drop_body(uint32_t);
+IMPORT("model", "chat") void host_chat(const char *request, size_t, plane_result *);
 
 static void *resize(void *block, size_t size) {
     void *resized = realloc(block, size ? size : 1);
@@ -122,6 +123,25 @@ plane_result plane_approve(const char *action, plane_text params) {
     plane_result approver;
     host_approve(action, strlen(action), params.ptr, params.len, false, 0, &approver);
     return approver;
+}
+
+plane_result plane_chat(plane_text request) {
+    plane_result reply;
+    host_chat(request.ptr, request.len, &reply);
+    return reply;
+}
+
+plane_result plane_prompt(plane_text text) {
+    plane_result reply = plane_chat(plane_format("{\"messages\":[{\"text\":%.*s}]}", (int)text.len, text.ptr));
+    if (reply.failed) {
+        return reply;
+    }
+    if (plane_is(plane_field(reply.value, "stop"), "\"length\"")) {
+        reply = plane_fail(plane_str("the model's answer was cut off"));
+        reply.failure.kind = PLANE_LIMIT;
+        return reply;
+    }
+    return plane_ok(plane_field(plane_field(reply.value, "message"), "text"));
 }
 
 plane_result plane_fetch(const char *method, const char *url, const plane_header *headers, size_t header_count,

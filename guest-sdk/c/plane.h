@@ -73,6 +73,11 @@ plane_result plane_ask(const char *prompt);
 // Gives the name of whoever approved, as plain text.
 plane_result plane_approve(const char *action, plane_text params);
 
+// The default model's whole answer to `text`. Both are JSON strings. One that was cut off is a failure.
+plane_result plane_prompt(plane_text text);
+// Takes and gives the JSON of `chat` in `wit/node.wit`.
+plane_result plane_chat(plane_text request);
+
 // Gives the response's body as it came, whatever its status. It follows no redirect.
 plane_result plane_fetch(const char *method, const char *url, const plane_header *headers, size_t header_count,
                          plane_text body, uint16_t *status);

@@ -70,6 +70,9 @@ func hostReadBody(body uint32, result unsafe.Pointer)
 //go:wasmimport plane:node/http@0.1.0 [resource-drop]body
 func hostDropBody(body uint32)
 
+//go:wasmimport plane:node/model@0.1.0 chat
+func hostChat(request string, result unsafe.Pointer)
+
 // The host writes into memory outside Go's heap: a collection would read the clock, which a
 // component may not do while the host is handing it values.
 var scratch struct{ start, next, end uintptr }

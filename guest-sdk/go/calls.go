@@ -60,6 +60,33 @@ func Approve(action string, params any) (string, error) {
 	return name.text(), err
 }
 
+// A Message is one of a conversation. Its role is "system", "user" or "assistant".
+type Message struct {
+	Role string `json:"role"`
+	Text string `json:"text"`
+}
+
+// Prompt gives the default model's answer.
+func Prompt(text string) (string, error) {
+	return Chat("default", Message{"user", text})
+}
+
+// Chat gives a model's whole answer to a conversation. One that was cut off is a failure.
+func Chat(model string, messages ...Message) (string, error) {
+	request, err := json.Marshal(object{"model": model, "messages": append([]Message{}, messages...)})
+	if err != nil {
+		return "", err
+	}
+	reply, err := decode[struct {
+		Message Message
+		Stop    string
+	}](invoke[span](func(result unsafe.Pointer) { hostChat(string(request), result) }))
+	if reply.Stop == "length" {
+		err = &Failure{Kind: Limit, Message: "the model's answer was cut off", Hint: "ask for less"}
+	}
+	return reply.Message.Text, err
+}
+
 // A Response has the names of its headers in lower case.
 type Response struct {
 	Status  int

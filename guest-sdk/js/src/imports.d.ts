@@ -65,6 +65,30 @@ declare module "plane:node/report@0.1.0" {
   export function abort(failure: Failure): never;
 }
 
+declare module "plane:node/model@0.1.0" {
+  export function granted(): string;
+  export function chat(request: string): string;
+  export function embed(request: string): string;
+}
+
+declare module "plane:node/tools@0.1.0" {
+  export function granted(server: string | undefined): string;
+  export function call(tool: string, input: string): string;
+}
+
+declare module "plane:node/agents@0.1.0" {
+  export function card(url: string): string;
+  export function send(message: string): string;
+}
+
+declare module "plane:node/exec@0.1.0" {
+  export function run(request: string): string;
+}
+
+declare module "plane:node/mail@0.1.0" {
+  export function send(mail: string): string;
+}
+
 declare module "plane:node/source@0.1.0" {
   export function read(path: string): Uint8Array | undefined;
 }

@@ -1,6 +1,6 @@
 """Write plane's nodes as ordinary Python functions. `docs/python-sdk.md` is the manual."""
 
-from . import http, report, runs
+from . import agents, exec, http, mail, model, report, runs, tools
 from ._child import Child
 from ._config import Config
 from ._failure import Cancelled, Failure, Kind, Refused, Rejected, Timeout
@@ -29,14 +29,18 @@ __all__ = [
     "Retry",
     "Step",
     "Timeout",
+    "agents",
     "all",
     "all_settled",
     "approve",
     "as_finished",
     "ask",
+    "exec",
     "http",
     "load",
+    "mail",
     "map",
+    "model",
     "named",
     "node",
     "quorum",
@@ -45,4 +49,5 @@ __all__ = [
     "report",
     "runs",
     "sleep",
+    "tools",
 ]

@@ -6,15 +6,21 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, NoReturn
 
 __all__ = ["Duration", "Err", "graph", "http", "millis", "report", "runs", "store", "types", "wait"]
+__all__ += ["agents", "exec", "mail", "model", "tools"]
 
 if TYPE_CHECKING or sys.platform == "wasi":
     from componentize_py_types import Err  # type: ignore[import-not-found, unused-ignore]
     from wit_world.imports import (  # type: ignore[import-not-found, unused-ignore]
+        agents,
+        exec,
         graph,
         http,
+        mail,
+        model,
         report,
         runs,
         store,
+        tools,
         types,
         wait,
     )
@@ -27,7 +33,7 @@ else:
         def __getattr__(self, name: str) -> NoReturn:
             raise RuntimeError("this call needs a sandbox: start the node with `plane run` or `plane test`")
 
-    graph = http = report = runs = store = types = wait = _Absent()
+    agents = exec = graph = http = mail = model = report = runs = store = tools = types = wait = _Absent()
 
 Duration = float | timedelta
 """Seconds, or a `timedelta`."""

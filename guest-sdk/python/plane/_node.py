@@ -167,7 +167,7 @@ class Node(Generic[P, T]):
             causes: The children that led to it. By default, those whose results were taken since the last start.
             retry: A policy, or a number of attempts.
             timeout: Wall-clock time for each attempt.
-            grants: Keeps only these of the caller's: `read=PATH`, `write=PATH`, `net=HOST`, `env=NAME`, `secret=NAME`.
+            grants: Keeps only these of the caller's, such as `read=PATH`, `net=HOST`, `secret=NAME` and `model=NAME`.
             limits: Lowers limits, as `--max-NAME AMOUNT` would: `{"memory": "64MiB"}`.
             background: Has it cancelled, rather than awaited, when the caller returns.
             own_run: Runs it as a linked child run with a log of its own.

@@ -14,6 +14,7 @@ const WORLD: &str = "
     world sdk {
         include plane:node/plugin@0.1.0;
         import plane:node/http@0.1.0;
+        import plane:node/model@0.1.0;
     }";
 
 pub fn declare_world(file: &Path) -> Result<(), Failure> {

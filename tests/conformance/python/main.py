@@ -2,7 +2,8 @@
 
 import children
 import people
+import services
 import values
 import world
 
-__all__ = ["children", "people", "values", "world"]
+__all__ = ["children", "people", "services", "values", "world"]

@@ -11,6 +11,11 @@ fn prompt(text: String) -> Result<String> {
     model::prompt(text)
 }
 
+#[plane::node]
+fn has_model() -> Result<bool> {
+    model::is_granted("default")
+}
+
 #[plane::data]
 enum Mood {
     Glad,

@@ -2,6 +2,7 @@
 
 export * from "./children.ts";
 export * from "./people.ts";
+export * from "./services.ts";
 export * from "./values.ts";
 export * from "./world.ts";
 export { greet as default } from "./values.ts";
