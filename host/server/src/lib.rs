@@ -2,15 +2,19 @@
 //!
 //! Invariant: one runtime owns a home, and everything else reaches the home's runs through the API.
 
+mod a2a;
 pub mod a2ui;
 pub mod access;
+mod agui;
 pub mod api;
+pub mod callers;
 pub mod cases;
 mod client;
 pub mod config;
 pub mod export;
 mod home;
 pub mod http;
+pub mod mcp;
 pub mod offers;
 pub mod otlp;
 pub mod packs;

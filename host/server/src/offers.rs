@@ -49,6 +49,8 @@ pub struct Offer {
     pub entry: Option<String>,
     /// A plain command, whose input is the array of its arguments.
     pub command: bool,
+    /// The `mcp` table of its default configuration, which names its prompts and resources.
+    pub mcp: serde_json::Value,
 }
 
 /// The digests of exposed files, with the state of the file that each is good for.
@@ -92,6 +94,7 @@ impl Opened {
             nodes: self.nodes().map(|(_, node)| node.clone()).collect(),
             entry: self.entry().map(String::from),
             command: main.is_some_and(|main| main.command),
+            mcp: main.map(crate::mcp::declared).unwrap_or_default(),
         }
     }
 

@@ -21,7 +21,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use caller::Caller;
 pub(crate) use entry::{Entry, dispatch};
-pub use follow::{Follow, Followed, Frame, News, Report, StartAndFollow, Watch};
+pub use follow::{Follow, Followed, Frame, Halt, Happening, News, Relay, Report, Standing, StartAndFollow, Watch};
 pub use fork::{FindForkFiles, FindForkPoint, Fork};
 pub use input::FeedInput;
 pub use operate::{
@@ -74,6 +74,7 @@ pub(crate) static REQUESTS: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         runs::StartAndAwait,
         follow::StartAndFollow,
         follow::Follow,
+        follow::Relay,
         fork::FindForkPoint,
         fork::Fork,
         fork::FindForkFiles,
@@ -93,6 +94,8 @@ pub(crate) static REQUESTS: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         tidy::Select,
         tidy::Clear,
         tidy::Purge,
+        crate::callers::AnswerQuestion,
+        crate::callers::FindAnswer,
         crate::cases::SaveCase,
         crate::config::ShowConfig,
         crate::packs::OpenPack,
@@ -102,6 +105,7 @@ pub(crate) static REQUESTS: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         crate::schedule::PauseSchedule,
         crate::schedule::RemoveSchedule,
         crate::views::List,
+        crate::views::FollowList,
         crate::views::Show,
         crate::views::Events,
         crate::views::Logs,

@@ -64,6 +64,15 @@ impl Client {
         let named = ["PLANE_USER", "USER", "LOGNAME"].iter().filter_map(|name| std::env::var(name).ok());
         let user = named.into_iter().find(|name| !name.is_empty());
         let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+        Self::of(home, program, launch, user)
+    }
+
+    /// A client with connections of its own, whose doings are recorded under another name.
+    pub fn acting_as(&self, user: String) -> Self {
+        Self::of(self.0.home.clone(), self.0.program.clone(), self.0.launch, user)
+    }
+
+    fn of(home: Home, program: PathBuf, launch: Launch, user: String) -> Self {
         let build = Build::of(&program);
         Self(Arc::new(Shared { home, program, build, launch, user, idle: Mutex::default(), hosted: Mutex::default() }))
     }

@@ -39,6 +39,9 @@ fn faces() -> Routes {
     Routes::new()
         .route("/healthz", get(metrics::health))
         .route("/metrics", get(metrics::scrape))
+        .merge(crate::mcp::http::routes())
+        .merge(crate::a2a::routes())
+        .merge(crate::agui::routes())
         .route("/api/requests/{name}", post(requests::serve))
 }
 

@@ -4,7 +4,9 @@
 //! plain command's output once, and no line twice.
 
 mod glance;
+mod happenings;
 mod narrate;
+mod relay;
 
 use std::sync::Arc;
 
@@ -17,6 +19,10 @@ use plane_graph::{
 use serde::{Deserialize, Serialize};
 
 use self::{glance::Glancer, narrate::Narrator};
+pub use self::{
+    happenings::Happening,
+    relay::{Halt, Relay, Standing},
+};
 use super::{Caller, Identity, Request, Role, Start, input::Connection};
 use crate::{
     Leaving, Runtime,

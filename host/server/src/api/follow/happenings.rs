@@ -1,0 +1,158 @@
+//! Picks the events that a program which follows a run should hear of.
+//!
+//! Invariant: apart from what nodes themselves say and call, what is told is bounded however large the run.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use plane_engine::{History, Tokens, Update};
+use plane_graph::{
+    Failure, Json, NodeId, Seq,
+    call::{self, Note, Progress, Reply},
+    effect::{Effect, EffectReply},
+    event::{Answer, CallKind, Event, Kind},
+    model::{ModelCall, ModelReply},
+    tool::{ToolCall, ToolReply},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Standing;
+use crate::views::{Lines, LogLine};
+
+/// Later nodes are only counted.
+const MOST_STEPS: u32 = 1000;
+/// Past this many reports of progress, they are thinned out.
+const FIRST_PROGRESS: u32 = 100;
+const BETWEEN_PROGRESS: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Happening {
+    /// Comes first, once the run is on disk.
+    Attached,
+    Began {
+        node: NodeId,
+        name: String,
+    },
+    Ended(NodeId),
+    /// What a node logs or prints, or a message of its for a front end.
+    Line(LogLine),
+    /// Provisional.
+    Progress(Progress),
+    /// The next piece of a model's reply. Provisional.
+    Tokens {
+        node: NodeId,
+        text: String,
+    },
+    /// A model's whole reply, or none if the call failed.
+    Said {
+        node: NodeId,
+        text: Option<String>,
+    },
+    ToolUsed {
+        call: Seq,
+        tool: String,
+        arguments: Json,
+    },
+    ToolAnswered {
+        call: Seq,
+        text: String,
+    },
+    /// Now and then while the run moves, and whenever other items wait for a person.
+    Stands(Box<Standing>),
+}
+
+enum Asked {
+    Model,
+    Tool,
+}
+
+#[derive(Default)]
+pub(super) struct Witness {
+    pub told: Vec<Happening>,
+    lines: Lines,
+    unanswered: HashMap<Seq, Asked>,
+    progress: Option<(u32, Instant)>,
+}
+
+impl Witness {
+    pub async fn see(&mut self, History { state, log }: &History, event: &Event) -> Result<(), Failure> {
+        let Some(node) = event.node else { return Ok(()) };
+        let (name, is_step) = (&state.node(node).name, node.0 < MOST_STEPS);
+        let happening = match event.kind {
+            Kind::Began if is_step => Some(Happening::Began { node, name: name.to_string() }),
+            Kind::Ended(_) => {
+                self.lines.end_node(node);
+                is_step.then_some(Happening::Ended(node))
+            }
+            Kind::Called(CallKind::Note | CallKind::Effect) => match log.kept_of(event).await? {
+                Some(call::Request::Note(note)) => {
+                    self.lines.add(event, node, name, note);
+                    None
+                }
+                Some(call::Request::Effect(Effect::Model(ModelCall::Chat(_)))) => {
+                    self.unanswered.insert(event.seq, Asked::Model);
+                    None
+                }
+                Some(call::Request::Effect(Effect::Tool(ToolCall::Use { tool, arguments }))) => {
+                    self.unanswered.insert(event.seq, Asked::Tool);
+                    Some(Happening::ToolUsed { call: event.seq, tool, arguments: arguments.into() })
+                }
+                _ => None,
+            },
+            Kind::Answered { call, ref answer } if let Some(asked) = self.unanswered.remove(&call) => {
+                let reply = if matches!(answer, Answer::Reply(_)) { log.kept_of(event).await? } else { None };
+                let text = match reply {
+                    Some(Reply::Effect(EffectReply::Model(ModelReply::Chat(said)))) => Ok(said.message.text),
+                    Some(Reply::Effect(EffectReply::Tool(ToolReply::Used(result)))) => Ok(result.text),
+                    Some(Reply::Failed(failure) | Reply::Effect(EffectReply::Failed(failure))) => Err(failure.message),
+                    _ => Err("no reply".into()),
+                };
+                Some(match asked {
+                    Asked::Model => Happening::Said { node, text: text.ok() },
+                    Asked::Tool => Happening::ToolAnswered { call, text: text.unwrap_or_else(|why| why) },
+                })
+            }
+            _ => None,
+        };
+        self.told.extend(self.lines.whole.drain(..).map(Happening::Line).chain(happening));
+        Ok(())
+    }
+
+    /// Takes in what is not on disk.
+    pub fn hear(&mut self, update: Update) {
+        match update {
+            Update::Progress(_, progress) => {
+                let (count, last) = self.progress.unwrap_or((0, Instant::now()));
+                if count < FIRST_PROGRESS || last.elapsed() > BETWEEN_PROGRESS {
+                    self.progress = Some((count.saturating_add(1), Instant::now()));
+                    self.told.push(Happening::Progress(progress));
+                }
+            }
+            Update::Tokens(Tokens { node, text, .. }) => self.told.push(Happening::Tokens { node, text }),
+            Update::Events(_) | Update::Stalled(_) => {}
+        }
+    }
+
+    /// Tells what was printed without a line end.
+    pub fn finish(&mut self) {
+        self.lines.end_all();
+        self.told.extend(self.lines.whole.drain(..).map(Happening::Line));
+    }
+}
+
+/// The standard output of `node`, as a JSON string.
+pub(super) async fn printed(History { state, log }: &History, node: NodeId) -> Result<Json, Failure> {
+    let mut output = Vec::new();
+    for entry in &state.node(node).record {
+        let event = log.event(entry.call).await?;
+        if event.kind == Kind::Called(CallKind::Note)
+            && let Some(call::Request::Note(Note::Stdout(bytes))) = log.kept_of(&event).await?
+        {
+            output.extend_from_slice(&bytes);
+        }
+    }
+    Ok(Value::from(String::from_utf8_lossy(&output)).into())
+}
