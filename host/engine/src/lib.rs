@@ -6,9 +6,11 @@
 //! The engine knows its surroundings only as the traits in [`Parts`], so that it runs alike on
 //! wasmtime and SQLite and on closures, a fake world and a simulated clock.
 
+mod a2ui;
 mod audit;
 mod clock;
 mod feed;
+mod fleet;
 mod frontier;
 mod history;
 mod log;
@@ -22,6 +24,7 @@ mod run;
 mod schema;
 mod session;
 mod start;
+mod streams;
 mod trace;
 
 use std::{
@@ -32,6 +35,7 @@ use std::{
 pub use audit::{Auditor, Checked, Choice, Erasure, Flaw, Manifest, Touched, Trust, Verified, Walk, hold_restored};
 pub use clock::{Clock, SystemClock};
 pub use feed::{Follower, Outcome, Until, Update};
+pub use fleet::{Expanded, MACHINE_MARK, QUEUE_LABEL, Transfer, are_local, queue_for};
 pub use history::History;
 pub use log::Log;
 pub use operate::{
@@ -50,6 +54,7 @@ pub use pool::Throttle;
 pub use replay::{Difference, Replayed};
 use rustc_hash::FxHashMap;
 pub use start::{NewRun, Started};
+pub use streams::Tokens;
 use tokio::sync::{RwLock, watch};
 pub use trace::{SpanId, TraceContext};
 
@@ -89,6 +94,7 @@ struct Shared {
     pool: Arc<pool::Pool>,
     plugins: plugins::Cache,
     audit: audit::Audit,
+    crew: fleet::Crew,
     packs: std::sync::OnceLock<Box<dyn InstalledPacks>>,
     exports: std::sync::OnceLock<Box<dyn KeptExports>>,
     /// The runs that are loaded or followed.
@@ -104,12 +110,13 @@ impl Engine {
     pub fn new(parts: Parts, options: Options) -> Self {
         let Parts { store, sandbox, world, clock } = parts;
         Self(Arc::new(Shared {
+            pool: pool::Pool::start(options.slots, store.clone()),
             store,
             sandbox,
             world,
             clock,
             grace: options.grace,
-            pool: pool::Pool::start(options.slots),
+            crew: fleet::Crew::default(),
             plugins: plugins::Cache::default(),
             packs: Default::default(),
             exports: Default::default(),

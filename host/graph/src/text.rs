@@ -1,4 +1,9 @@
 //! Pieces of messages that several layers need.
+//!
+//! Invariant: what comes out of [`safe`] is one line that cannot move the cursor, change colours,
+//! reorder what is around it or hide a part of itself.
+
+use std::{borrow::Cow, time::Duration};
 
 /// A hint for a name that is not among `known`: the nearest spelling, or else the choices.
 pub fn suggest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
@@ -39,4 +44,50 @@ pub fn where_they_part(texts: [&str; 2], most: usize) -> [String; 2] {
         let rest = text.char_indices().nth(skipped).map_or("", |(start, _)| &text[start..]);
         format!("{}{}", if skipped > 0 { "…" } else { "" }, shorten(rest, most))
     })
+}
+
+pub fn span(span: Duration) -> String {
+    let seconds = span.as_secs();
+    match span.as_micros() {
+        micros @ ..1_000 => format!("{micros}µs"),
+        1_000..1_000_000 => format!("{}ms", span.as_millis()),
+        1_000_000..60_000_000 => format!("{:.1}s", span.as_secs_f64()),
+        _ if seconds < 3_600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        _ if seconds < 86_400 => format!("{}h {}m", seconds / 3_600, seconds / 60 % 60),
+        _ => format!("{}d {}h", seconds / 86_400, seconds / 3_600 % 24),
+    }
+}
+
+/// Such as `1 node` and `2 nodes`.
+pub fn count(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// `text` with each control, direction or invisible character written as an escape. Line ends
+/// become `\n`, so text that may span lines is split first and each line printed behind a margin.
+pub fn safe(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len() + 16);
+    for character in text.chars() {
+        if is_unsafe(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped.into()
+}
+
+pub fn is_unsafe(character: char) -> bool {
+    character.is_control()
+        || matches!(character,
+            // Marks, embeddings, overrides and isolates of direction, and separators of lines.
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{206f}'
+            // Characters that take no room. Joiners and variation selectors stay: scripts and emoji need them.
+            | '\u{ad}' | '\u{180e}' | '\u{200b}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}'
+            | '\u{e0000}'..='\u{e007f}'
+            // No XML document may hold these.
+            | '\u{fffe}' | '\u{ffff}')
 }

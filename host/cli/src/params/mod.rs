@@ -3,7 +3,6 @@
 //! Invariant: no word is dropped or guessed at. One that fits no parameter is an error that names it.
 
 pub mod help;
-mod shape;
 #[cfg(test)]
 mod tests;
 pub mod words;
@@ -12,14 +11,32 @@ use plane_graph::{
     Failure, Json,
     text::{shorten, suggest},
 };
+pub use plane_server::schema::{Field, Schema, Shape};
 use serde_json::{Map, Number, Value};
-pub use shape::{Field, Schema, Shape};
 
 /// The most parts that a dotted flag may have.
 const DEEPEST_FLAG: usize = 32;
 
+pub type Parser = fn(Schema, &[String], Option<Json>, &[String]) -> Result<Json, Failure>;
+
 /// Reads `words` over `base`. `other_flags` are those that the user may have meant instead.
 pub fn parse(schema: Schema, words: &[String], base: Option<Json>, other_flags: &[String]) -> Result<Json, Failure> {
+    let is_given_whole = base.is_some() && words.is_empty();
+    let text = parse_part(schema, words, base, other_flags)?;
+    if is_given_whole {
+        return Ok(text);
+    }
+    let input = text.parse()?;
+    let is_missing = |field: &&Field| field.required && input.get(field.name).is_none();
+    match &schema.fields().iter().filter(is_missing).map(|field| format!("`{}`", field.flag())).collect::<Vec<_>>()[..]
+    {
+        [] => Ok(text),
+        missing => Err(Failure::invalid(format!("missing {}", missing.join(", "))).hint("see `--help`")),
+    }
+}
+
+/// The same, but required parameters may be missing.
+pub fn parse_part(schema: Schema, words: &[String], base: Option<Json>, other_flags: &[String]) -> Result<Json, Failure> {
     let mut input = match base {
         Some(whole) if words.is_empty() => return Ok(whole),
         Some(base) => base.parse()?,
@@ -43,12 +60,7 @@ pub fn parse(schema: Schema, words: &[String], base: Option<Json>, other_flags: 
         }
         *slot = value.map_err(|failure| failure.context(format_args!("`{flag}`")))?;
     }
-    let is_missing = |field: &&Field| field.required && input.get(field.name).is_none();
-    match &schema.fields().iter().filter(is_missing).map(|field| format!("`{}`", field.flag())).collect::<Vec<_>>()[..]
-    {
-        [] => Ok(input.into()),
-        missing => Err(Failure::invalid(format!("missing {}", missing.join(", "))).hint("see `--help`")),
-    }
+    Ok(input.into())
 }
 
 /// A parameter with all the values given for it.

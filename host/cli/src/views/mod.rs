@@ -12,6 +12,8 @@ pub mod phrases;
 pub mod show;
 pub mod stream;
 pub mod subject;
-pub mod text;
+pub mod usage;
 pub mod verify;
 pub mod why;
+
+pub use plane_graph::text;

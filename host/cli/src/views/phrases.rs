@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str};
 use jiff::{Timestamp, tz::TimeZone};
+pub use plane_graph::text::{count, span};
 use plane_graph::{event::Origin, text::shorten};
 use plane_server::views::{Brief, Glimpse, Stamp};
 
@@ -24,23 +25,6 @@ fn local(Stamp(time): Stamp, format: &str) -> String {
     instant.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
 }
 
-pub fn span(span: Duration) -> String {
-    let seconds = span.as_secs();
-    match span.as_micros() {
-        micros @ ..1_000 => format!("{micros}µs"),
-        1_000..1_000_000 => format!("{}ms", span.as_millis()),
-        1_000_000..60_000_000 => format!("{:.1}s", span.as_secs_f64()),
-        _ if seconds < 3_600 => format!("{}m {}s", seconds / 60, seconds % 60),
-        _ if seconds < 86_400 => format!("{}h {}m", seconds / 3_600, seconds / 60 % 60),
-        _ => format!("{}d {}h", seconds / 86_400, seconds / 3_600 % 24),
-    }
-}
-
-/// Such as `1 node` and `2 nodes`.
-pub fn count(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 pub fn glimpse(glimpse: &Glimpse, most: usize) -> String {
     glimpse.text.as_ref().map_or_else(|| format!("({})", count(glimpse.bytes, "byte")), |text| shorten(text, most))
 }
@@ -54,6 +38,7 @@ pub fn title(id: impl std::fmt::Display, name: &str, label: Option<&str>) -> Str
 pub fn headline(node: &Brief) -> String {
     let mut line = format!("{}: {}", title(node.id, &node.name, node.label.as_deref()), node.status.name());
     line.extend(node.took_micros.map(|micros| format!(" in {}", span(Duration::from_micros(micros)))));
+    line.extend(node.usage.filter(|_| node.status.has_ended()).map(|usage| format!(" ({usage})")));
     line.extend(node.waits_for.as_ref().map(|what| format!(" for {what}")));
     line.extend(node.run.map(|run| format!(", as run {run}")));
     line.extend(match node.origin {

@@ -1,4 +1,4 @@
-//! As much of a JSON Schema as a command line needs. Validation is the engine's.
+//! As much of a JSON Schema as a command line or a form needs. Validation is the engine's.
 //!
 //! Invariant: any schema has a shape, a cyclic one too; what is not understood is [`Shape::Json`].
 
@@ -77,6 +77,16 @@ impl<'a> Schema<'a> {
             },
             name => name.as_str(),
         }
+    }
+
+    /// Whether null is among its types or alternatives.
+    pub fn is_nullable(self) -> bool {
+        let lists = |list: &Value, holds: fn(&Value) -> bool| list.as_array().is_some_and(|it| it.iter().any(holds));
+        self.layers().any(|layer| {
+            lists(&layer["type"], |name| name == "null")
+                || lists(&layer["enum"], Value::is_null)
+                || ["oneOf", "anyOf"].iter().any(|keyword| lists(&layer[keyword], |branch| branch["type"] == "null"))
+        })
     }
 
     fn constants(self) -> Option<Vec<&'a Value>> {
