@@ -82,7 +82,8 @@ impl From<io::Error> for Error {
 
 impl Context {
     pub fn new(json: bool, launch: Launch) -> Result<Self> {
-        Ok(Self { json, client: Client::new(app::home()?, program()?, launch) })
+        let server = crate::remote::connect()?.map(Into::into);
+        Ok(Self { json, client: Client::new(app::home()?, program()?, launch).through(server) })
     }
 
     pub async fn call<R: Request>(&self, request: &R) -> Result<R::Reply> {

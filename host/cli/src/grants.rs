@@ -1,7 +1,10 @@
 //! The flags that allow a run something.
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use plane_graph::{grants::{Access, Service}, limits::Limits};
+use plane_graph::{
+    grants::{Access, Service},
+    limits::Limits,
+};
 use plane_server::permissions::{Permission, Permissions, umask};
 
 use crate::context::{Error, Result, directory};
@@ -11,14 +14,17 @@ use crate::context::{Error, Result, directory};
 pub struct GrantFlags(Vec<(Permission, String)>);
 
 impl GrantFlags {
-    /// Reads them in this process's directory and environment.
+    /// Reads them in this process's directory and environment. Through a server, paths are the server's.
     pub fn resolve(&self) -> Result<Permissions> {
-        let mut permissions = Permissions::default();
+        let (mut permissions, is_remote) = (Permissions::default(), crate::remote::is_chosen());
         for (permission, text) in &self.0 {
-            let added = permissions.add(*permission, text, &directory()?, |name| std::env::var(name).ok());
+            let (here, whole) = (directory()?, if is_remote { permission.check_whole(text) } else { Ok(()) });
+            let added = whole.and_then(|()| permissions.add(*permission, text, &here, |name| std::env::var(name).ok()));
             added.map_err(|failure| Error::Usage(failure.context(format_args!("`--{}`", permission.name()))))?;
         }
-        permissions.resolve_paths().map_err(Error::Usage)?;
+        if !is_remote {
+            permissions.resolve_paths().map_err(Error::Usage)?;
+        }
         permissions.grants.set_umask(Some(umask()));
         Ok(permissions)
     }

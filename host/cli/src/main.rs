@@ -7,7 +7,9 @@ mod grants;
 mod output;
 mod packs;
 mod params;
+mod remote;
 mod target;
+mod tui;
 mod views;
 
 use std::process::ExitCode;
@@ -78,6 +80,7 @@ commands! {
     Upgrade(commands::upgrade::Args),
     Fork(commands::fork::Args),
     Diff(views::diff::Args),
+    Usage(views::usage::Args),
     Verify(views::verify::Args),
     Export(commands::export::Args),
     Clear(commands::tidy::Clear),
@@ -94,11 +97,16 @@ commands! {
     Packs(packs::list::Args),
     Grants(packs::consent::Args),
     Key(packs::key::Args),
+    Mcp(commands::mcp::Args),
     Schedule(commands::schedule::Args),
+    Tui(tui::Args),
     Serve(commands::serve::Args),
     Token(commands::token::Args),
+    Hook(commands::hook::Args),
     Store(commands::store::Args),
     Config(commands::config::Args),
+    Tools(commands::tools::Args),
+    Auth(commands::auth::Args),
     Runtime(commands::runtime::Args),
     Completions(commands::manual::Completions),
     Manual(commands::manual::Manual),
@@ -111,9 +119,33 @@ struct Cli {
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
+    /// Use the `plane serve` at this URL, with the token in PLANE_TOKEN. After a TARGET, the flag is the node's
+    #[arg(id = remote::FLAG, long = "server", global = true, env = "PLANE_SERVER", value_name = "URL", hide_env_values = true)]
+    server: Option<String>,
 }
 
 impl Command {
+    fn choose_server(&self, server: Option<String>) -> Result {
+        let is_about_local_files = matches!(
+            self,
+            Self::Init(_)
+                | Self::Build(_)
+                | Self::Test(_)
+                | Self::Pack(_)
+                | Self::Push(_)
+                | Self::Key(_)
+                | Self::Serve(_)
+        );
+        remote::choose(server.filter(|_| !is_about_local_files));
+        match self {
+            Self::Install(_) | Self::Uninstall(_) | Self::Grants(_) => remote::refuse("changing packs and consent"),
+            Self::Store(_) | Self::Auth(_) => remote::refuse("this command"),
+            Self::Runtime(args) if !args.only_looks() => remote::refuse("starting or stopping the runtime"),
+            Self::Run(args) if args.foreground => remote::refuse("`--foreground`"),
+            _ => Ok(()),
+        }
+    }
+
     fn launch(&self) -> Launch {
         match self {
             Self::Run(args) if args.foreground => Launch::Foreground,
@@ -150,12 +182,13 @@ fn main() -> ExitCode {
     let words = params::words::set_apart(&definition, line);
     let parse = |matches| Ok((Cli::from_arg_matches(&matches)?, Command::from_arg_matches(&matches)?));
     let parsed = definition.try_get_matches_from_mut(words).and_then(parse);
-    let (Cli { json }, command) = parsed.unwrap_or_else(|error| error.exit());
+    let (Cli { json, server }, command) = parsed.unwrap_or_else(|error| error.exit());
     let launch = command.launch();
     // Starting threads is a good part of a short command's time.
     let builder =
         if launch == Launch::Foreground { Builder::new_multi_thread() } else { Builder::new_current_thread() };
     block_on(builder, json, async {
+        command.choose_server(server)?;
         let context = Context::new(json, launch)?;
         let ended = command.run(&context).await;
         context.client.close().await;

@@ -21,10 +21,15 @@ pub struct Target {
     /// Where each `.wasm` lies.
     pub files: Vec<PathBuf>,
     pub pack: Option<crate::packs::open::Packed>,
+    /// It is a server's offer, whose plugins the server supplies.
+    pub is_offered: bool,
 }
 
 impl Target {
     pub async fn load(context: &Context, path: &Path) -> Result<Self> {
+        if let Some(offer) = Self::load_offer(context, path).await? {
+            return Ok(offer);
+        }
         if let Some(pack) = Self::load_pack(context, path).await? {
             return Ok(pack);
         }
@@ -43,7 +48,7 @@ impl Target {
             let failure = Failure::invalid(format!("`{}` lists another plugin under its own name", main.pin.name));
             return Err(failure.hint("give that one another name in plane.toml").into());
         }
-        Ok(Self { main, others, files, pack: None })
+        Ok(Self { main, others, files, pack: None, is_offered: false })
     }
 
     pub fn pins(&self) -> Vec<Pin> {

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Proxy,
+    model::{KeyVariables, aws},
     secrets::{Keyring, SecretValue, Vault, Vaults, source},
 };
 
@@ -21,9 +22,19 @@ use crate::{
 pub struct Supplies {
     pub secrets: Vec<(SecretGrant, SecretValue)>,
     pub proxy: Proxy,
+    /// For models. Without them, those of a runtime that was started as a service are used.
+    #[serde(default)]
+    pub keys: Option<KeyVariables>,
 }
 
 impl Supplies {
+    /// Adds those of `secrets` that this process has as variables. A node that needs another waits for it.
+    pub fn add_variables(&mut self, secrets: Vec<SecretGrant>) {
+        let variables =
+            secrets.into_iter().filter(|secret| secret.source == plane_graph::grants::SecretSource::Variable);
+        self.secrets.extend(variables.filter_map(|it| source::resolve_for_user(&it).ok().map(|value| (it, value))));
+    }
+
     /// Resolves every secret of `grants`, and the proxy, in this process. A command may prompt.
     pub fn gather(grants: &Grants) -> Result<Self, Failure> {
         let mut secrets: Vec<(SecretGrant, SecretValue)> = Vec::new();
@@ -32,7 +43,17 @@ impl Supplies {
                 secrets.push((grant.clone(), source::resolve_for_user(grant)?));
             }
         }
-        Ok(Self { secrets, proxy: Proxy::from_env() })
+        Ok(Self { secrets, proxy: Proxy::from_env(), keys: None })
+    }
+
+    /// For a start made in the runtime, which reads files and runs commands when their secrets are needed.
+    pub fn from_variables(grants: &Grants) -> Result<Self, Failure> {
+        let named = grants.secrets.iter().filter(|grant| grant.source == plane_graph::grants::SecretSource::Variable);
+        let mut supplies = Self::default();
+        for grant in named {
+            supplies.secrets.push((grant.clone(), source::resolve_for_user(grant)?));
+        }
+        Ok(supplies)
     }
 }
 
@@ -47,6 +68,10 @@ pub trait Stdin: Send + Sync {
 pub(crate) struct Run {
     pub keyring: Keyring,
     pub vault: Vault,
+    pub key_variables: Mutex<Option<Arc<KeyVariables>>>,
+    pub aws: aws::Kept,
+    pub interrupted: Arc<crate::tools::Interrupted>,
+    pub agents: crate::agents::Acquaintances,
     pub proxy: Mutex<Option<Arc<Proxy>>>,
     pub stdin: Mutex<Option<Arc<dyn Stdin>>>,
 }
@@ -65,6 +90,10 @@ impl Runs {
         let new = || Run {
             keyring: Keyring::default(),
             vault: Vault::new(self.vaults.clone(), id),
+            interrupted: Arc::default(),
+            agents: Default::default(),
+            key_variables: Mutex::default(),
+            aws: Default::default(),
             proxy: Mutex::default(),
             stdin: Mutex::default(),
         };
@@ -75,9 +104,16 @@ impl Runs {
         for (grant, value) in supplies.secrets {
             self.get(id).keyring.insert(&grant, value);
         }
+        if let Some(keys) = supplies.keys {
+            Arc::make_mut(self.get(id).key_variables.lock().get_or_insert_default()).0.extend(keys.0);
+        }
         if supplies.proxy.is_set() {
             *self.get(id).proxy.lock() = Some(Arc::new(supplies.proxy));
         }
+    }
+
+    pub fn any(&self, holds: impl Fn(&Run) -> bool) -> bool {
+        self.open.lock().values().any(|run| holds(run))
     }
 
     pub fn forget(&self, id: RunId) {

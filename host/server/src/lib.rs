@@ -13,6 +13,7 @@ mod client;
 pub mod config;
 pub mod export;
 mod home;
+pub mod hooks;
 pub mod http;
 pub mod mcp;
 pub mod offers;
@@ -28,7 +29,7 @@ pub mod upkeep;
 pub mod views;
 mod wire;
 
-pub use client::{Answer, Client, ClientError, Launch, Next};
+pub use client::{Answer, Client, ClientError, Launch, Next, Remote};
 pub use home::Home;
 pub use runtime::Runtime;
 pub use server::{Leaving, Server, Tenure, signalled};

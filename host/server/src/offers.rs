@@ -17,7 +17,7 @@ use plane_graph::{
     Digest, Failure, Json, RunId,
     description::NodeType,
     event::{Pin, Settings},
-    grants::{Grants, SecretSource},
+    grants::Grants,
     pack,
     text::{shorten, suggest},
 };
@@ -43,6 +43,8 @@ pub struct Offer {
     pub name: String,
     pub version: Option<String>,
     pub description: Option<String>,
+    /// Of its main plugin.
+    pub digest: Digest,
     /// The nodes that can be started, with their schemas.
     pub nodes: Vec<NodeType>,
     /// The one that starts if none is named.
@@ -91,6 +93,7 @@ impl Opened {
             name: self.name.clone(),
             version: about.and_then(|it| it.version.clone()).or_else(|| main?.version.clone()),
             description: about.and_then(|it| it.description.clone()).or_else(|| main?.description.clone()),
+            digest: self.plugins.first().map(|(pin, _)| pin.digest).unwrap_or_default(),
             nodes: self.nodes().map(|(_, node)| node.clone()).collect(),
             entry: self.entry().map(String::from),
             command: main.is_some_and(|main| main.command),
@@ -119,8 +122,7 @@ impl Opened {
         let variable = |name: &str| std::env::var(name).ok();
         let occasion = Occasion { input: &serde_json::Value::Null, directory: Path::new("/"), variable: &variable };
         let (mut grants, _) = consent::grants(&consents, &occasion)?;
-        let secrets = grants.secrets.iter().filter(|secret| secret.source == SecretSource::Variable).cloned().collect();
-        start.supplies.secrets.extend(Supplies::gather(&Grants { secrets, ..Grants::default() })?.secrets);
+        start.supplies.secrets.extend(Supplies::from_variables(&grants)?.secrets);
         grants.extend(std::mem::take(&mut start.permissions.grants));
         start.permissions.grants = grants;
         start.agreed = Some(Agreed { pack: self.name.clone(), consents });

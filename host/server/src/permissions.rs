@@ -50,6 +50,14 @@ impl Permission {
         grants.into_iter().chain(services(false)).chain(services(true)).chain(Limit::ALL.map(Self::Max))
     }
 
+    /// For what is typed on another machine than the one whose files it names.
+    pub fn check_whole(self, text: &str) -> Result<(), Failure> {
+        if matches!(self, Self::Files { .. } | Self::ReadDigestsOnly) && !text.starts_with('/') {
+            return Err(Failure::invalid("it names a path on the server, so it must start with `/`"));
+        }
+        Ok(())
+    }
+
     /// The flag, without its dashes.
     pub fn name(self) -> String {
         let verb = |ask| if ask { "ask" } else { "allow" };

@@ -36,6 +36,7 @@ pub struct Runtime {
     pub(crate) config: Arc<ConfigFile>,
     pub(crate) schedules: Schedules,
     pub(crate) tokens: crate::access::Tokens,
+    pub(crate) hooks: crate::hooks::Hooks,
     pub(crate) listener: crate::http::Listener,
     pub(crate) exposed_files: crate::offers::ExposedFiles,
     pub(crate) inputs: Inputs,
@@ -78,6 +79,8 @@ impl Runtime {
         let config = Arc::new(ConfigFile::new(home.config()));
         let values = config.clone();
         options.configure = Arc::new(move |node| values.values_for(node));
+        // One that started on demand has the variables of nobody in particular.
+        options.keys = (tenure != Tenure::OnDemand).then(plane_effects::model::KeyVariables::from_env);
         let outside = Outside::new(options);
 
         let (store, sandbox) = (opened(store).await?, opened(sandbox).await?);
@@ -105,6 +108,7 @@ impl Runtime {
             config,
             schedules,
             tokens: Default::default(),
+            hooks: Default::default(),
             listener: Default::default(),
             exposed_files: Default::default(),
             inputs,
@@ -142,6 +146,9 @@ impl Runtime {
             complain(format_args!("run {run} goes on"));
         }
         self.listener.metrics.note_commit(summary);
+        if summary.pending > 0 {
+            self.hooks.askers.add(run);
+        }
         if summary.status != RunStatus::Running {
             self.worked.notify_one();
         }
@@ -176,7 +183,11 @@ impl Runtime {
         loop {
             self.engine.idle().await;
             tokio::time::sleep(LINGER).await;
-            if self.is_idle().await && self.holders.is_empty() && !self.listener.is_listening() {
+            if self.is_idle().await
+                && self.holders.is_empty()
+                && !self.outside.holds_calls()
+                && !self.listener.is_listening()
+            {
                 return;
             }
         }

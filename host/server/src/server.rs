@@ -29,7 +29,7 @@ const LAST_WORDS: Duration = Duration::from_secs(2);
 const LULL: Duration = Duration::from_secs(2);
 
 /// Who decides when a runtime ends.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tenure {
     /// It exits when idle, and makes way for a newer build.
@@ -99,6 +99,7 @@ pub async fn signalled(kind: SignalKind) {
 async fn serve(runtime: Arc<Runtime>, listener: UnixListener, lock: File) {
     let mut connections = JoinSet::new();
     let (closing, closed) = watch::channel(());
+    let notices = tokio::spawn(runtime.clone().keep_notifying());
     let schedules = tokio::spawn(runtime.clone().keep_schedules());
     let (retention, spans) =
         (tokio::spawn(runtime.clone().keep_retention()), tokio::spawn(runtime.clone().keep_exporting()));
@@ -120,6 +121,7 @@ async fn serve(runtime: Arc<Runtime>, listener: UnixListener, lock: File) {
             }
         }
     }
+    notices.abort();
     schedules.abort();
     retention.abort();
     spans.abort();

@@ -51,7 +51,12 @@ impl TestHome {
         for proxy in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
             command.env_remove(proxy).env_remove(proxy.to_uppercase());
         }
-        command.stdin(Stdio::null());
+        // No test may reach a real provider with a developer's keys, or ask a cloud who it is.
+        for name in plane_effects::model::KeyVariables::from_env().0.keys() {
+            command.env_remove(name);
+        }
+        command.env("AWS_EC2_METADATA_DISABLED", "true");
+        command.env_remove("PLANE_SERVER").stdin(Stdio::null());
         command
     }
 

@@ -60,7 +60,11 @@ impl Args {
             (Format::Otlp, ..) => Encoding::Json,
             (Format::OtlpProto, ..) => Encoding::Protobuf,
             (Format::Plane, Subject::Stored(run), Some(file)) => {
-                let exported = context.call(&Export { run, file: absolute(file)?, force: self.force }).await?;
+                let export = Export { run, file: absolute(file)?, force: self.force };
+                let exported = match crate::remote::is_chosen() {
+                    true => crate::remote::download(context, export).await?,
+                    false => context.call(&export).await?,
+                };
                 let (runs, events) = (count(exported.runs.len() as u64, "run"), count(exported.events, "event"));
                 let what = format!("wrote {}: {runs}, {events}, {}", file.display(), count(exported.bytes, "byte"));
                 return context.print(&exported, || [what, format!("signer  {}", exported.signer)]);

@@ -1,5 +1,6 @@
 //! One module for each command, with its flags and what it does. The views are in `crate::views`.
 
+pub mod auth;
 pub mod build;
 pub mod cancel;
 pub mod config;
@@ -7,9 +8,11 @@ pub mod decide;
 pub mod export;
 pub mod follow;
 pub mod fork;
+pub mod hook;
 pub mod init;
 pub mod inspect;
 pub mod manual;
+pub mod mcp;
 pub mod replay;
 pub mod resume;
 pub mod retry;
@@ -22,5 +25,6 @@ pub mod store;
 pub mod test;
 pub mod tidy;
 pub mod token;
+pub mod tools;
 pub mod upgrade;
 mod watch;

@@ -35,10 +35,12 @@ impl Args {
 /// Looks up the secrets of `added`, and those that the run has already, in this process.
 pub async fn resupply(context: &Context, run: RunId, added: Permissions) -> Result<(plane_engine::Resume, Supplies)> {
     let mut supplies = Supplies::gather(&added.grants).map_err(Error::Usage)?;
+    super::tools::supply(context, &mut supplies, &added.grants);
     let secrets = context.call(&ListSecrets(run)).await?;
     let mut missing = Vec::new();
     let mut tried: Vec<String> = added.grants.secrets.iter().map(|grant| grant.name.clone()).collect();
-    for grant in secrets.granted {
+    // Which files are read here, and which commands are run, is not for a server to say.
+    for grant in secrets.granted.into_iter().filter(|_| !crate::remote::is_chosen()) {
         if !tried.contains(&grant.name) && !tried.contains(&grant.reference()) {
             tried.push(grant.reference());
             match Supplies::gather(&Grants { secrets: vec![grant], ..Grants::default() }) {

@@ -78,6 +78,7 @@ impl Args {
             start.labels.entry(TraceContext::LABEL.into()).or_insert(caller);
         }
         start.supplies = Supplies::gather(&start.permissions.grants).map_err(Error::Usage)?;
+        super::tools::supply(context, &mut start.supplies, &start.permissions.grants);
         if !self.attach.detach {
             return attach::start(context, start, self.attach.no_wait).await;
         }
@@ -89,6 +90,15 @@ impl Args {
 impl Plan {
     /// Checks everything and gives the runtime the plugins. None if it printed help instead.
     pub async fn prepare(&self, context: &Context) -> Result<Option<Start>> {
+        self.prepare_with(context, params::parse).await
+    }
+
+    /// The same, for an input that something else will complete.
+    pub async fn prepare_part(&self, context: &Context) -> Result<Option<Start>> {
+        self.prepare_with(context, params::parse_part).await
+    }
+
+    async fn prepare_with(&self, context: &Context, parse: params::Parser) -> Result<Option<Start>> {
         let permissions = self.grants.resolve()?;
         let (timeout, labels) = (timeout(self.timeout.as_deref())?, self.label.iter().map(|text| label(text)));
         let labels = labels.collect::<Result<_>>()?;
@@ -98,14 +108,15 @@ impl Plan {
         }
         let node = target.turn_to(self.node.as_deref())?;
         let node = target.node(node.as_deref()).map_err(Error::Usage)?;
-        let input = if target.main.description.command { self.arguments() } else { self.input(node) };
+        let input = if target.main.description.command { self.arguments() } else { self.input(node, parse) };
         let start = Start::new(target.pins(), &node.name, input.map_err(Error::Usage)?);
-        let text_only = |path: std::io::Result<PathBuf>| path.ok().filter(|path| path.to_str().is_some());
-        let (source, directory) = (text_only(self.target.canonicalize()), text_only(std::env::current_dir()));
+        let (source, directory) = places(&self.target);
         let mut start = Start { permissions, source, directory, timeout, labels, ..start };
         target.apply_consent(&mut start)?;
         let name = plane_graph::pack::owner(&target.main.pin.name);
-        if start.agreed.is_none() && context.shelf().find(name)?.is_some() {
+        if crate::remote::is_chosen() {
+            (start.source, start.directory, start.offer) = (None, None, target.is_offered.then(|| name.into()));
+        } else if start.agreed.is_none() && context.shelf().find(name)?.is_some() {
             let local = plane_graph::pack::local(name);
             let text =
                 format!("`{name}` is installed, so this runs as `{local}` unless config.toml ties the name to it");
@@ -132,7 +143,7 @@ impl Plan {
         }
     }
 
-    fn input(&self, node: &NodeType) -> Result<Json, Failure> {
+    fn input(&self, node: &NodeType, parse: params::Parser) -> Result<Json, Failure> {
         let (schema, own, words) = (Schema::new(node.input.as_ref()), own_flags(), self.words.all());
         let names = |word: &str, flag: &str| word.split('=').next() == Some(flag);
         for flag in schema.fields().iter().map(params::Field::flag) {
@@ -142,8 +153,14 @@ impl Plan {
             }
         }
         let base = self.input.as_deref().map(document).transpose().map_err(|failure| failure.context("`--input`"))?;
-        params::parse(schema, &words, base, &own)
+        parse(schema, &words, base, &own)
     }
+}
+
+/// The `source` and the `directory` of a start of `target`.
+pub fn places(target: &std::path::Path) -> (Option<PathBuf>, Option<PathBuf>) {
+    let text_only = |path: std::io::Result<PathBuf>| path.ok().filter(|path| path.to_str().is_some());
+    (text_only(target.canonicalize()), text_only(std::env::current_dir()))
 }
 
 fn own_flags() -> Vec<String> {

@@ -35,6 +35,10 @@ impl Args {
         }
     }
 
+    pub fn only_looks(&self) -> bool {
+        matches!(self.action, Action::Status)
+    }
+
     pub async fn run(self, context: &Context) -> Result {
         match self.action {
             Action::Start { foreground: true } => {

@@ -96,10 +96,16 @@ impl Add {
         let Some(start) = plan.prepare(context).await? else { return Ok(None) };
         let request = AddSchedule { name, timetable, start, replace };
         request.check().map_err(Error::Usage)?;
-        // Only to find a mistake now: each run reads its secrets afresh.
-        Supplies::gather(&request.start.permissions.grants).map_err(Error::Usage)?;
-        Ok(Some(request))
+        check_secrets(&request.start).map(|()| Some(request))
     }
+}
+
+/// Only to find a mistake now: each run reads its secrets afresh, on the runtime's machine.
+pub fn check_secrets(start: &plane_server::api::Start) -> Result {
+    if !crate::remote::is_chosen() {
+        Supplies::gather(&start.permissions.grants).map_err(Error::Usage)?;
+    }
+    Ok(())
 }
 
 fn lines(row: &ScheduleRow) -> Vec<String> {

@@ -15,6 +15,9 @@ pub struct Args {}
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
+        if crate::remote::is_chosen() {
+            return crate::remote::list_offers(context).await;
+        }
         let (packs, keys) = (context.shelf().all()?, context.keys().all()?);
         let rows = packs.iter().map(|pack| row(context, pack)).collect::<Result<Vec<_>>>()?;
         let cells = |pack: &Installed| {

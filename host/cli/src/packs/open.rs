@@ -48,7 +48,9 @@ impl Target {
     pub async fn load_pack(context: &Context, path: &Path) -> Result<Option<Self>> {
         let (text, shelf) = (path.to_string_lossy(), context.shelf());
         let is_own = app::current().is_some_and(|app| app.name == text);
-        if let Some(installed) = if is_own { Some(shelf.get(&text)?) } else { shelf.find(&text)? } {
+        if let Some(installed) =
+            if is_own { Some(shelf.get(&text)?) } else { shelf.find(&text)? }.filter(|_| !crate::remote::is_chosen())
+        {
             if !is_own && path.exists() {
                 note(&format!("this is the installed pack `{text}`; for the one here, write `./{text}`"));
             }
@@ -101,7 +103,7 @@ impl Target {
     fn of(plugins: Vec<Plugin>, pack: Packed) -> Result<Option<Self>> {
         let mut plugins = plugins.into_iter();
         let main = plugins.next().ok_or_else(|| Failure::invalid("the pack has no plugin"))?;
-        Ok(Some(Self { main, others: plugins.collect(), files: Vec::new(), pack: Some(pack) }))
+        Ok(Some(Self { main, others: plugins.collect(), files: Vec::new(), pack: Some(pack), is_offered: false }))
     }
 
     pub fn plugins(&self) -> impl Iterator<Item = &Plugin> {

@@ -36,7 +36,12 @@ pub fn parse(schema: Schema, words: &[String], base: Option<Json>, other_flags: 
 }
 
 /// The same, but required parameters may be missing.
-pub fn parse_part(schema: Schema, words: &[String], base: Option<Json>, other_flags: &[String]) -> Result<Json, Failure> {
+pub fn parse_part(
+    schema: Schema,
+    words: &[String],
+    base: Option<Json>,
+    other_flags: &[String],
+) -> Result<Json, Failure> {
     let mut input = match base {
         Some(whole) if words.is_empty() => return Ok(whole),
         Some(base) => base.parse()?,

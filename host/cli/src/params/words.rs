@@ -45,10 +45,12 @@ pub fn set_apart(root: &Command, line: impl IntoIterator<Item = OsString>) -> Ve
             None => values != Some(0) && arg.get_short().is_some_and(|short| flag == format!("-{short}")),
         };
         let is_open = has_subject && command.get_arguments().any(|arg| arg.get_id() == CARRIER);
+        // A node may well take a `--server`, and the token must not be sent there.
+        let shared = root.get_arguments().filter(|arg| !(is_open && arg.get_id() == crate::remote::FLAG));
         if text == "--" {
             kept.push(word);
             break;
-        } else if let Some(own) = command.get_arguments().chain(root.get_arguments()).find(is_named) {
+        } else if let Some(own) = command.get_arguments().chain(shared).find(is_named) {
             let value = (own.get_action().takes_values() && flag == text).then(|| line.next()).flatten();
             kept.extend([word].into_iter().chain(value));
             values = None;

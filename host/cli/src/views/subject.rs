@@ -32,7 +32,10 @@ pub fn subject(given: &Path, child: Option<String>) -> Result<Subject> {
     };
     match word.filter(is_run) {
         Some(word) => Ok(Subject::Stored(child.unwrap_or_else(|| word.into()))),
-        None => Ok(Subject::Exported { file: absolute(given)?, run: child }),
+        None => {
+            crate::remote::refuse("reading an export")?;
+            Ok(Subject::Exported { file: absolute(given)?, run: child })
+        }
     }
 }
 

@@ -80,12 +80,18 @@ impl Identity {
     }
 
     pub fn require(&self, role: Role) -> Result<(), Failure> {
+        self.require_any(&[role])
+    }
+
+    /// A refusal names the first.
+    pub(crate) fn require_any(&self, roles: &[Role]) -> Result<(), Failure> {
         if self.is_revoked() {
             return Err(self.lapsed());
         }
-        if self.has(role) {
+        if roles.iter().any(|&role| self.has(role)) {
             return Ok(());
         }
+        let role = roles.first().unwrap_or(&Role::Admin);
         Err(Failure::new(FailureKind::Refused, format!("this takes the role `{role}`, which `{}` lacks", self.name))
             .hint(format!("an admin can make a token with it: `plane token create NAME --role {role}`")))
     }

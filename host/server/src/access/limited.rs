@@ -28,7 +28,7 @@ pub(crate) async fn serve_as<R: Request>(
     caller: &mut Caller<'_, R::Item>,
 ) -> Result<R::Reply, Failure> {
     let identity = caller.identity;
-    identity.require(R::OR_ROLE.filter(|&role| identity.has(role)).unwrap_or(R::ROLE))?;
+    identity.require_any(&[R::ROLE, R::OR_ROLE.unwrap_or(R::ROLE)])?;
     let served = async move {
         request.admit(runtime, identity).await?;
         request.serve(runtime, caller).await
@@ -81,7 +81,7 @@ impl Identity {
             return Err(admins_only("supplies", "supply secrets"));
         }
         if self.is_remote {
-            supplies.proxy = Proxy::default();
+            (supplies.proxy, supplies.keys) = (Proxy::default(), None);
             let mut permissions = Permissions { grants: std::mem::take(grants), limits: Vec::new() };
             permissions.resolve_paths().map_err(|failure| failure.context("`grants`"))?;
             *grants = permissions.grants;

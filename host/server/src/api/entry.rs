@@ -18,8 +18,8 @@ type OnSocket = for<'a> fn(Frame, &'a Arc<Runtime>, &'a Identity, &'a mut Wire) 
 
 pub(crate) struct Entry {
     pub name: &'static str,
-    pub role: Role,
-    pub or_role: Option<Role>,
+    /// Any one will do.
+    pub roles: Vec<Role>,
     pub has_items: bool,
     /// Of the request, its items and its reply.
     pub schemas: fn(&mut SchemaGenerator) -> [Schema; 3],
@@ -29,8 +29,9 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub fn of<R: Request>(schemas: fn(&mut SchemaGenerator) -> [Schema; 3]) -> Self {
-        let (name, role, or_role, has_items) = (R::NAME, R::ROLE, R::OR_ROLE, size_of::<R::Item>() > 0);
-        Self { name, role, or_role, has_items, schemas, on_socket: on_socket::<R>, over_http: encoded::<R> }
+        let (name, roles, has_items) =
+            (R::NAME, [R::ROLE].into_iter().chain(R::OR_ROLE).collect(), size_of::<R::Item>() > 0);
+        Self { name, roles, has_items, schemas, on_socket: on_socket::<R>, over_http: encoded::<R> }
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {

@@ -39,7 +39,7 @@ impl KeptExports for Exports {
 }
 
 /// Replies with the whole id of the run too.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct FindForkPoint {
     pub run: Subject,
     /// A node's number, label or type.
@@ -140,7 +140,7 @@ impl Request for Fork {
 }
 
 /// Replies with where the files that a fork changed are, if it changed any.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct FindForkFiles(pub RunId);
 
 impl Request for FindForkFiles {

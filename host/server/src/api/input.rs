@@ -41,6 +41,22 @@ impl Stdin for Pipe {
     }
 }
 
+struct Empty;
+
+#[async_trait]
+impl Stdin for Empty {
+    async fn read(&self) -> Result<Bytes, Failure> {
+        Ok(Bytes::new())
+    }
+}
+
+/// For a command whose starter has no input to give, unless a client supplies the run's.
+pub(super) fn attach_empty(runtime: &Runtime, run: RunId) {
+    if !runtime.inputs.0.lock().contains_key(&run) {
+        runtime.outside.attach_stdin(run, Arc::new(Empty));
+    }
+}
+
 /// A run's standard input is connected for as long as this lives.
 pub(super) struct Connection<'a> {
     inputs: &'a Inputs,
@@ -69,7 +85,7 @@ impl Drop for Connection<'_> {
 }
 
 /// The answer to [`super::Report::WantsInput`]. No bytes mean the end of the input.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct FeedInput {
     pub run: RunId,
     pub bytes: Blob,

@@ -28,7 +28,7 @@ use crate::{
 const DECISIONS_AT_ONCE: usize = 512;
 
 /// The run that an id, the start of one, or `last` means.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct FindRun(pub String);
 
 impl Request for FindRun {
@@ -44,7 +44,7 @@ impl Request for FindRun {
 }
 
 /// Waits for a run's durable outcome.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Await {
     pub run: RunId,
     pub until: Until,
@@ -62,7 +62,7 @@ impl Request for Await {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Cancel {
     pub run: RunId,
     pub force: bool,
@@ -81,7 +81,7 @@ impl Request for Cancel {
 }
 
 /// What a client must look up again before it retries or resumes a run.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ListSecrets(pub RunId);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -102,7 +102,8 @@ impl Request for ListSecrets {
         let history = runtime.engine.history(self.0).await?;
         let settings: Settings = history.log.value(history.state.settings).await?;
         let awaited = history.state.pending.values().any(|item| item.kind == PendingKind::Secret);
-        Ok(Secrets { granted: settings.grants.secrets, awaited })
+        let of_servers = runtime.config().map(|config| config.tool_variables(&settings.grants)).unwrap_or_default();
+        Ok(Secrets { granted: [settings.grants.secrets, of_servers].concat(), awaited })
     }
 }
 
@@ -171,7 +172,7 @@ impl Request for Resume {
 }
 
 /// Decides each item on its own, and replies with how each went, in order.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Decide {
     pub items: Vec<PendingId>,
     pub resolution: Resolution,
@@ -203,7 +204,7 @@ impl Request for Decide {
 }
 
 /// The commands that a run's live nodes take, or one of them.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ListCommands {
     pub run: RunId,
     pub node: Option<NodeId>,
@@ -240,7 +241,7 @@ impl Request for ListCommands {
 }
 
 /// Puts a command in a node's mailbox, and replies with the event for [`AwaitDelivery`].
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct SendCommand {
     pub run: RunId,
     pub node: Option<NodeId>,
@@ -263,7 +264,7 @@ impl Request for SendCommand {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct AwaitDelivery {
     pub run: RunId,
     pub message: Seq,
@@ -281,7 +282,7 @@ impl Request for AwaitDelivery {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Replay {
     pub run: crate::views::Subject,
     /// Builds to try in place of the run's own.
@@ -306,7 +307,7 @@ impl Request for Replay {
 }
 
 /// Moves a live run to other builds, or only says what that would do.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Upgrade {
     pub run: RunId,
     pub with: Vec<Pin>,

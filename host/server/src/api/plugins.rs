@@ -23,7 +23,7 @@ impl Plugin {
 }
 
 /// Gives none if the store lacks the plugin.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct FindPlugin {
     pub digest: Digest,
     /// Its name, if it has none of its own.
@@ -44,7 +44,7 @@ impl Request for FindPlugin {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct AddPlugin {
     pub wasm: Blob,
     pub file_stem: String,

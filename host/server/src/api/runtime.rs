@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{Caller, Request, Role};
 use crate::{Leaving, Runtime, Tenure};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Status;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Vitals {
     pub pid: u32,
     pub version: String,
@@ -42,7 +42,7 @@ impl Request for Status {
 }
 
 /// [`crate::Client::stop`] also waits for the end.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Stop;
 
 impl Request for Stop {

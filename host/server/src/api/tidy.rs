@@ -18,7 +18,7 @@ use crate::{Runtime, views::find_run};
 const CLEARED_AT_ONCE: usize = 256;
 
 /// Works out which runs to clear or purge. A run's child runs go with it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Select {
     /// These, whatever their state. If there are none, every family that has ended and has no doubt.
     pub named: Vec<String>,
@@ -27,7 +27,7 @@ pub struct Select {
     pub include_cleared: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Selection {
     pub runs: Vec<RunId>,
     /// Runs that have ended, but are left out because an effect of theirs is in doubt.
@@ -78,7 +78,7 @@ impl Request for Select {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Clear(pub Vec<RunId>);
 
 impl Request for Clear {
@@ -96,7 +96,7 @@ impl Request for Clear {
 }
 
 /// Deletes all of the runs, or none.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Purge(pub Vec<RunId>);
 
 impl Request for Purge {

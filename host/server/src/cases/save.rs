@@ -17,7 +17,7 @@ use plane_graph::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Case, Command, Content, Exchange, saved_files::SavedFiles};
+use super::{Answer, Case, Command, Content, Exchange, models::Saying, saved_files::SavedFiles};
 use crate::{
     Runtime,
     api::{Caller, Request, Role},
@@ -27,7 +27,7 @@ use crate::{
 const INCIDENTAL: [&str; 6] = ["connection", "content-length", "date", "keep-alive", "server", "transfer-encoding"];
 
 /// Replies with the case's text. That of a run that failed expects no result, only a success.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct SaveCase(pub RunId);
 
 impl Request for SaveCase {
@@ -103,6 +103,7 @@ impl Draft {
             }
             Kind::Decided { call, decision } => {
                 let mut answer = match log.value(call).await? {
+                    Call::Ask { prompt, .. } if self.case.tools.asked.contains(&prompt) => return Ok(()),
                     Call::Ask { prompt, .. } => Answer { to: prompt, ..Answer::default() },
                     Call::Approve { action, params, .. } => {
                         Answer { to: action, params: Some(params.parse()?), ..Answer::default() }
@@ -132,6 +133,9 @@ impl Draft {
                 }
                 Reply::Effect(reply) => match (log.value(call).await?, reply) {
                     (Call::Effect(Effect::File(call)), EffectReply::File(reply)) => self.files.note(call, reply),
+                    (Call::Effect(Effect::Tool(call)), reply) => self.case.tools.note(call, reply),
+                    (Call::Effect(Effect::Agent(call)), reply) => self.case.agents.note(call, reply),
+                    (Call::Effect(Effect::Model(call)), reply) => self.case.models.extend(Saying::of(&call, reply)),
                     (Call::Effect(Effect::Http(call)), EffectReply::Http(reply)) => {
                         self.note_http((log.run(), event.node), call, reply);
                     }

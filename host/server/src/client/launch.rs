@@ -50,7 +50,7 @@ impl Client {
     /// The child's standard input is the lock, which thus holds even if this process dies. Its
     /// standard output ends when it listens, after a failure if there was one.
     async fn spawn(&self, start_lock: File) -> Result<(), Failure> {
-        let Self(shared) = self;
+        let shared = &self.0;
         let log = shared.home.open_log();
         close_fds::set_fds_cloexec_threadsafe(3, &[]);
         let spawned = Command::new(&shared.program)

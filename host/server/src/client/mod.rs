@@ -4,12 +4,15 @@
 
 mod launch;
 mod plugins;
+mod remote;
 
 use std::{marker::PhantomData, path::PathBuf, sync::Arc};
 
 pub use launch::Launch;
 use parking_lot::Mutex;
 use plane_graph::Failure;
+use remote::Frames;
+pub use remote::Remote;
 
 use crate::{
     Home, Server,
@@ -22,7 +25,7 @@ const MOST_DEATHS: usize = 20;
 
 /// Clones share their connections. Each request in flight has one of its own.
 #[derive(Clone)]
-pub struct Client(Arc<Shared>);
+pub struct Client(Arc<Shared>, Option<Arc<Remote>>);
 
 struct Shared {
     home: Home,
@@ -69,12 +72,20 @@ impl Client {
 
     /// A client with connections of its own, whose doings are recorded under another name.
     pub fn acting_as(&self, user: String) -> Self {
-        Self::of(self.0.home.clone(), self.0.program.clone(), self.0.launch, user)
+        Self::of(self.0.home.clone(), self.0.program.clone(), self.0.launch, user).through(self.1.clone())
+    }
+
+    /// With a server, requests go there under the token's name, and the home is only a cache.
+    pub fn through(self, server: Option<Arc<Remote>>) -> Self {
+        Self(self.0, server)
     }
 
     fn of(home: Home, program: PathBuf, launch: Launch, user: String) -> Self {
         let build = Build::of(&program);
-        Self(Arc::new(Shared { home, program, build, launch, user, idle: Mutex::default(), hosted: Mutex::default() }))
+        Self(
+            Arc::new(Shared { home, program, build, launch, user, idle: Mutex::default(), hosted: Mutex::default() }),
+            None,
+        )
     }
 
     pub fn home(&self) -> &Home {
@@ -107,12 +118,21 @@ impl Client {
 
     /// Returns when the first part of the answer has come.
     pub async fn send<R: Request>(&self, request: &R) -> Result<Answer<R>, ClientError> {
+        if let Some(server) = &self.1 {
+            let source = Some(Source::Server(server.send(request).await?.into()));
+            return Ok(Answer { client: self.clone(), source, first: None, request: PhantomData });
+        }
         for _ in 0..MOST_DEATHS {
             let Some(mut wire) = self.deliver(request).await? else { continue };
             match wire.receive().await {
                 Ok(frame) => {
                     let first = Some(frame.decode()?);
-                    return Ok(Answer { client: self.clone(), wire: Some(wire), first, request: PhantomData });
+                    return Ok(Answer {
+                        client: self.clone(),
+                        source: Some(Source::Socket(wire)),
+                        first,
+                        request: PhantomData,
+                    });
                 }
                 Err(_) if R::REPEATABLE => self.0.idle.lock().clear(),
                 Err(_) => break,
@@ -161,9 +181,14 @@ async fn welcomed(wire: &mut Wire) -> bool {
 /// The parts of the answer to one request. Dropping it tells the runtime that nobody waits.
 pub struct Answer<R: Request> {
     client: Client,
-    wire: Option<Wire>,
+    source: Option<Source>,
     first: Option<Part<R::Item, R::Reply>>,
     request: PhantomData<R>,
+}
+
+enum Source {
+    Socket(Wire),
+    Server(Box<Frames>),
 }
 
 pub enum Next<R: Request> {
@@ -174,15 +199,18 @@ pub enum Next<R: Request> {
 impl<R: Request> Answer<R> {
     /// Waits until [`Self::next`] has something. Unlike that, it may be dropped at any point.
     pub async fn ready(&mut self) {
-        if let (None, Some(wire)) = (&self.first, &mut self.wire) {
-            wire.stirred().await;
+        match (&self.first, &mut self.source) {
+            (None, Some(Source::Socket(wire))) => wire.stirred().await,
+            (None, Some(Source::Server(frames))) => _ = frames.ready().await,
+            _ => {}
         }
     }
 
     pub async fn next(&mut self) -> Result<Next<R>, ClientError> {
-        let part = match (self.first.take(), &mut self.wire) {
+        let part = match (self.first.take(), &mut self.source) {
             (Some(first), _) => first,
-            (None, Some(wire)) => wire.receive().await.map_err(|_| ClientError::Lost)?.decode()?,
+            (None, Some(Source::Socket(wire))) => wire.receive().await.map_err(|_| ClientError::Lost)?.decode()?,
+            (None, Some(Source::Server(frames))) => frames.receive().await.ok_or(ClientError::Lost)?.decode()?,
             (None, None) => return Err(ClientError::Lost),
         };
         let last = match part {
@@ -190,7 +218,9 @@ impl<R: Request> Answer<R> {
             Part::Reply(reply) => Ok(Next::Reply(reply)),
             Part::Failed(failure) => Err(failure.into()),
         };
-        self.client.0.idle.lock().extend(self.wire.take());
+        if let Some(Source::Socket(wire)) = self.source.take() {
+            self.client.0.idle.lock().push(wire);
+        }
         last
     }
 }

@@ -18,7 +18,7 @@ pub(crate) use write::Contents;
 
 use crate::{
     Runtime,
-    api::{Caller, Request},
+    api::{Caller, Identity, Request, Role},
     views::find_run,
 };
 
@@ -33,7 +33,7 @@ const PLUGIN: u8 = 4;
 const SEAL: u8 = 5;
 const END: u8 = 6;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Export {
     pub run: String,
     /// Absolute. It is replaced whole or not at all.
@@ -42,7 +42,7 @@ pub struct Export {
     pub force: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Exported {
     /// The run that was named, and then its child runs.
     pub runs: Vec<RunId>,
@@ -58,9 +58,15 @@ impl Request for Export {
     type Reply = Exported;
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Exported, Failure> {
-        let engine = &runtime.engine;
         runtime.home.check_outside(&self.file)?;
-        let manifest = engine.certify(find_run(engine, &self.run).await?, self.force, caller.user).await?;
+        self.write(runtime, caller.user).await
+    }
+}
+
+impl Export {
+    async fn write(&self, runtime: &Runtime, by: &str) -> Result<Exported, Failure> {
+        let engine = &runtime.engine;
+        let manifest = engine.certify(find_run(engine, &self.run).await?, self.force, by).await?;
         let Manifest { runs, chunks, plugins, seal, .. } = &manifest;
         let contents = Contents { runs, chunks, plugins, seals: std::slice::from_ref(seal) };
         Ok(Exported {
@@ -69,5 +75,41 @@ impl Request for Export {
             events: runs.iter().map(|(_, head)| head.len).sum(),
             signer: runtime.key.public(),
         })
+    }
+}
+
+/// The same for a client on another machine. Its items are the file's bytes.
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Download {
+    pub run: String,
+    pub force: bool,
+}
+
+impl Request for Download {
+    const NAME: &str = "download";
+    const ROLE: Role = Role::View;
+    const REPEATABLE: bool = true;
+    type Item = plane_graph::Blob;
+    type Reply = Exported;
+
+    async fn admit(&mut self, _: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        if self.force { by.require(Role::Admin) } else { Ok(()) }
+    }
+
+    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, Self::Item>) -> Result<Exported, Failure> {
+        const BLOCK: usize = 64 << 10;
+        let unusable = |error| runtime.home.failure(&error);
+        let place = tempfile::tempdir_in(runtime.home.path()).map_err(unusable)?;
+        let export = Export { run: self.run, file: place.path().join("export"), force: self.force };
+        let exported = export.write(runtime, caller.user).await?;
+        let mut file = tokio::fs::File::open(&export.file).await.map_err(unusable)?;
+        drop(place);
+        loop {
+            let mut block = Vec::with_capacity(BLOCK);
+            if tokio::io::AsyncReadExt::read_buf(&mut file, &mut block).await.map_err(unusable)? == 0 {
+                return Ok(exported);
+            }
+            caller.push(block.into()).await?;
+        }
     }
 }

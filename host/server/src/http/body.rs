@@ -50,6 +50,15 @@ pub(crate) fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure
     Ok(value)
 }
 
+pub(super) fn parse_object<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure> {
+    match bytes.trim_ascii() {
+        b"" => parse_json(b"{}"),
+        // Serde would take its items for the fields, in order.
+        [b'[', ..] => Err(Failure::invalid("`body`: it must be an object, not an array")),
+        bytes => parse_json(bytes),
+    }
+}
+
 /// `whole` stands for the field where the fault is with none of them.
 fn misread(whole: &str, path: &dyn Display, error: &dyn Display) -> Failure {
     let (path, problem) = (path.to_string(), error.to_string());
@@ -63,8 +72,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
-        let bytes = read_body(request.into_body()).await?;
-        Ok(Self(parse_json(if bytes.trim_ascii().is_empty() { b"{}" } else { &bytes })?))
+        Ok(Self(parse_object(&read_body(request.into_body()).await?)?))
     }
 }
 

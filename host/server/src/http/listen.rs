@@ -46,12 +46,13 @@ pub(crate) struct Listener {
     binding: Mutex<()>,
     connections: Arc<Semaphore>,
     pub metrics: Metrics,
+    pub(super) broadcasts: super::follow::Broadcasts,
 }
 
 impl Default for Listener {
     fn default() -> Self {
-        let (address, binding, metrics) = Default::default();
-        Self { address, binding, metrics, connections: Semaphore::new(MOST_CONNECTIONS as usize).into() }
+        let (address, binding, metrics, broadcasts) = Default::default();
+        Self { address, binding, metrics, broadcasts, connections: Semaphore::new(MOST_CONNECTIONS as usize).into() }
     }
 }
 

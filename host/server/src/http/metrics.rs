@@ -20,6 +20,8 @@ use serde_json::{Value, json};
 use super::ApiError;
 use crate::{Runtime, access::Access};
 
+pub(super) const EXPOSITION: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
 type By<Label, Metric> = Family<[(&'static str, Label); 1], Metric>;
 
 pub(crate) struct Metrics {
@@ -87,5 +89,5 @@ pub(super) async fn scrape(Access { runtime, .. }: Access) -> Result<impl IntoRe
     let mut text = String::new();
     let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);
     encoded.map_err(|error| ApiError::new(500, Failure::error(error.to_string())))?;
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+    Ok(([(header::CONTENT_TYPE, EXPOSITION)], text))
 }

@@ -9,10 +9,12 @@
 mod allowance;
 mod body;
 mod error;
+mod follow;
 mod guard;
 mod listen;
 mod metrics;
 pub(crate) mod requests;
+mod rest;
 
 use std::sync::Arc;
 
@@ -23,7 +25,7 @@ use axum::{
     routing::{get, post},
 };
 
-pub(crate) use self::{allowance::Allowance, listen::Listener};
+pub(crate) use self::{allowance::Allowance, error::ErrorBody, listen::Listener};
 pub use self::{
     body::{Body, Params, read_body},
     error::ApiError,
@@ -42,6 +44,8 @@ fn faces() -> Routes {
         .merge(crate::mcp::http::routes())
         .merge(crate::a2a::routes())
         .merge(crate::agui::routes())
+        .route("/hooks/{name}", post(crate::hooks::deliver))
+        .merge(rest::routes())
         .route("/api/requests/{name}", post(requests::serve))
 }
 

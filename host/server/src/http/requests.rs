@@ -99,7 +99,7 @@ pub(super) async fn serve(
         Failure::invalid(format!("there is no request `{}`", shorten(&name, 80)))
             .hint("/api/openapi.json lists them; the server may be another release than its client")
     })?;
-    access.identity.require(entry.or_role.filter(|&role| access.identity.has(role)).unwrap_or(entry.role))?;
+    access.identity.require_any(&entry.roles)?;
     let (format, kind) = match request.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == FRAMES) {
         true => (Format::Frames, FRAMES),
         false if entry.has_items => (Format::Lines, LINES),

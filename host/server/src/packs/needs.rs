@@ -36,7 +36,7 @@ use crate::{
 const MOST_PATHS: usize = 20;
 
 /// Child runs count. What was refused counts only if the run did not succeed without it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Needs {
     pub run: String,
 }

@@ -144,7 +144,7 @@ impl Request for AddSchedule {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ListSchedules;
 
 impl Request for ListSchedules {
@@ -160,7 +160,7 @@ impl Request for ListSchedules {
 }
 
 /// Times that pass while it is paused are never made up for.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct PauseSchedule {
     pub name: String,
     pub paused: bool,
@@ -181,7 +181,7 @@ impl Request for PauseSchedule {
 }
 
 /// The runs that it has started carry on.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RemoveSchedule {
     pub name: String,
 }

@@ -32,7 +32,7 @@ const COPY: &str = "backup.db";
 const NOTICE: (&str, &str) = ("plane.db", "This is a backup. `plane store restore` makes a home of it.\n");
 const DRAFT: &str = ".plane-draft";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct BackUp {
     /// Absolute, and either missing or empty.
     pub directory: PathBuf,
@@ -186,7 +186,7 @@ fn copy_missing(from: &Path, to: &Path, level: Level) -> io::Result<()> {
 }
 
 /// Replies with the runs that were released.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Release {
     pub run: String,
 }

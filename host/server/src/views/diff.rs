@@ -36,7 +36,7 @@ use crate::{
 
 const LONGEST_SHOWN: usize = 200;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Diff {
     pub runs: [Subject; 2],
     /// How many nodes that differ to list.
@@ -150,6 +150,11 @@ impl Told {
                 let said = Vec::from_iter(chat.messages.iter().map(|message| message.gist())).join(" | ");
                 Self { gist: effect.meaning().0.into(), text: format!("{text}: {said}") }
             }
+            // These name a call or a task by an id that no two runs share.
+            call::Request::Effect(
+                Effect::Tool(plane_graph::tool::ToolCall::Answer(_))
+                | Effect::Agent(plane_graph::agent::AgentCall::Await(_)),
+            ) => Self::text(text),
             call::Request::Effect(effect) => Self { gist: effect.meaning().0.into(), text },
             _ => Self::text(text),
         }

@@ -29,7 +29,7 @@ use crate::{
     api::{Caller, Request, Role},
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Events {
     pub run: Subject,
     pub node: Option<String>,
@@ -38,7 +38,7 @@ pub struct Events {
     pub complete: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct EventRow {
     pub seq: Seq,
     pub node: Option<NodeId>,
@@ -52,6 +52,37 @@ pub struct EventRow {
     /// The fields of its kind.
     pub detail: Option<Json>,
     pub value: Option<Json>,
+}
+
+impl EventRow {
+    /// `state` is the run's once `event` has been applied.
+    pub(crate) async fn of(
+        log: &Log,
+        state: &RunState,
+        event: &Event,
+        hash: Digest,
+        complete: bool,
+    ) -> Result<Self, Failure> {
+        let is_loaded = complete || event.value.size() <= LARGEST_GLIMPSED;
+        let content = if is_loaded { Content::of(log, event).await? } else { None };
+        let glimpse = match &content {
+            None if matches!(event.value, Payload::Erased { .. }) => ERASED.into(),
+            None if event.value != Payload::None => format!("({})", ByteSize(event.value.size())),
+            content => content.as_ref().map(Content::describe).unwrap_or_default(),
+        };
+        let (kind, detail) = tagged(&event.kind);
+        Ok(Self {
+            seq: event.seq,
+            node: event.node,
+            kind,
+            time: Stamp(event.time),
+            actor: actor(state, event),
+            hash,
+            summary: excerpt(describe(&event.kind, &glimpse).trim_end_matches([' ', ':'])),
+            detail: detail.filter(|_| complete).map(Json::from),
+            value: content.filter(|_| complete).map(|content| content.to_json()),
+        })
+    }
 }
 
 impl Request for Events {
@@ -68,26 +99,7 @@ impl Request for Events {
             if event.seq < self.from || only.is_some_and(|only| event.node != Some(only)) {
                 continue;
             }
-            let is_loaded = self.complete || event.value.size() <= LARGEST_GLIMPSED;
-            let content = if is_loaded { Content::of(&log, &event).await? } else { None };
-            let glimpse = match &content {
-                None if matches!(event.value, Payload::Erased { .. }) => ERASED.into(),
-                None if event.value != Payload::None => format!("({})", ByteSize(event.value.size())),
-                content => content.as_ref().map(Content::describe).unwrap_or_default(),
-            };
-            let (kind, detail) = tagged(&event.kind);
-            let row = EventRow {
-                seq: event.seq,
-                node: event.node,
-                kind,
-                time: Stamp(event.time),
-                actor: actor(&walk.state, &event),
-                hash,
-                summary: excerpt(describe(&event.kind, &glimpse).trim_end_matches([' ', ':'])),
-                detail: detail.filter(|_| self.complete).map(Json::from),
-                value: content.filter(|_| self.complete).map(|content| content.to_json()),
-            };
-            caller.push(row).await?;
+            caller.push(EventRow::of(&log, &walk.state, &event, hash, self.complete).await?).await?;
         }
         Ok(())
     }
@@ -186,6 +198,7 @@ fn describe(kind: &Kind, value: &str) -> String {
         Kind::Cancelling { reason, .. } => tagged(reason).0,
         Kind::Ended(ending) => format!("{}: {value}", tagged(ending).0),
         Kind::Erased(events) => format!("the values of {} events: {value}", events.len()),
+        Kind::Postponed { call, until } => format!("call {call}: nothing yet, until {until}"),
         Kind::Reserved(it) => format!("call {}: at most {} of {}", it.call, charge(it.charge), it.model),
         Kind::Used(it) => match it.usage {
             Consumed::Nothing => format!("nothing: {value}"),
@@ -205,6 +218,12 @@ fn charge(Charge { tokens, cost }: Charge) -> String {
 pub(super) fn describe_request(request: &call::Request) -> String {
     use call::Request as R;
     match request {
+        R::Effect(plane_graph::effect::Effect::Tool(call)) if let Some(sent) = call.details() => {
+            format!("{}: {sent}", call.describe())
+        }
+        R::Effect(plane_graph::effect::Effect::Agent(call)) if let Some(sent) = call.details() => {
+            format!("{}: {sent}", call.describe())
+        }
         R::Effect(effect) => effect.describe(),
         R::Note(Note::Log(level, text)) => format!("{}: {text}", tagged(level).0),
         R::Note(Note::Stdout(bytes)) => format!("stdout: {}", String::from_utf8_lossy(bytes)),
@@ -243,6 +262,8 @@ pub(super) fn describe_reply(reply: &Reply) -> String {
         Reply::Effect(EffectReply::File(FileReply::Error(error))) => tagged(error).0,
         Reply::Effect(EffectReply::Program(finished)) => format!("exit status {}", finished.status),
         Reply::Effect(EffectReply::Model(reply)) => reply.describe(),
+        Reply::Effect(EffectReply::Tool(reply)) => reply.describe(),
+        Reply::Effect(EffectReply::Agent(reply)) => reply.describe(),
         Reply::Json(json) => json.0.clone(),
         Reply::Loaded(name) => format!("loaded as {name}"),
         Reply::Approved(person) => format!("approved by {person}"),
@@ -292,6 +313,7 @@ impl Content {
             Kind::Heard { .. } => log.value_of::<Result<_, _>>(event).await?.map_or_else(Self::Failure, Self::Json),
             Kind::Used(_) => Self::Remarks(log.value_of(event).await?),
             Kind::Pinned(_)
+            | Kind::Postponed { .. }
             | Kind::Reserved(_)
             | Kind::Spent { .. }
             | Kind::Began

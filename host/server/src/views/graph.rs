@@ -21,7 +21,7 @@ use crate::{
     api::{Caller, Request, Role},
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Graph {
     pub run: Subject,
     /// With more vertices and edges than this, nodes of one type and status are drawn as one.

@@ -17,12 +17,12 @@ use crate::{
 const FEW: u64 = 100;
 
 /// The items of one run, or of all, oldest first.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ListPending {
     pub run: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct PendingItem {
     pub id: PendingId,
     pub run: RunId,
@@ -38,6 +38,7 @@ pub struct PendingItem {
     /// The request in a line.
     pub summary: String,
     /// Exactly what the node asked for. It holds placeholders in place of secrets. None if it was erased.
+    #[schemars(with = "Option<plane_graph::Json>")]
     pub request: Option<call::Request>,
 }
 

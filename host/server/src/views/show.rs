@@ -35,14 +35,14 @@ const MOST_REPEATED_CAUSES: usize = 16;
 /// Of refusals and of pending items, unless all are asked for.
 const MOST_LISTED: usize = 5;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Show {
     pub run: Subject,
     /// Every node, refusal and pending item and whole values, in place of the folded tree.
     pub complete: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Shown {
     pub id: RunId,
     pub status: RunStatus,
@@ -68,11 +68,13 @@ pub struct Shown {
     pub fork_of: Option<RunId>,
     pub fork_files: Option<std::path::PathBuf>,
     /// Of its own model calls, without those of its child runs.
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub usage: Option<Spend>,
     pub event_count: u64,
     pub node_count: u64,
     pub nodes: Vec<NodeRow>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<serde_json::Value>")]
     pub tree: Vec<Branch>,
     pub refusal_count: u64,
     pub refusals: Vec<Refusal>,
@@ -80,7 +82,7 @@ pub struct Shown {
     pub pending: Vec<PendingItem>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct NodeRow {
     pub id: NodeId,
     pub name: String,
@@ -97,10 +99,11 @@ pub struct NodeRow {
     pub began: Option<Stamp>,
     pub ended: Option<Stamp>,
     /// Of its own model calls.
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub usage: Option<Spend>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Refusal {
     pub node: Option<NodeId>,
     pub message: String,

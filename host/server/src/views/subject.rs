@@ -11,7 +11,7 @@ use super::brief::find_node;
 use crate::export::ExportFile;
 
 /// The run that a view is of.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Subject {
     /// As for [`find_run`].

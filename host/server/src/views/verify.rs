@@ -55,10 +55,10 @@ impl Request for Verify {
 }
 
 /// Seals what is due, and gives the chain's head.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct LatestHead;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct SignedHead {
     pub head: String,
     pub key: PublicKey,

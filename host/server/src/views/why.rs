@@ -32,7 +32,7 @@ const MOST_ACTS: usize = 4;
 /// How many of a node's reads are looked through for ones worth telling.
 const MOST_READS: usize = 50;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Why {
     pub run: Subject,
     /// By default, the node whose outcome is the run's.

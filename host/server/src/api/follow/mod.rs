@@ -29,7 +29,7 @@ use crate::{
     views::{Branch, Brief, LogLine, PendingItem},
 };
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Watch {
     pub until: Until,
     /// Whether the client redraws a tree, rather than printing a line for each node.
@@ -42,7 +42,7 @@ pub struct StartAndFollow {
     pub watch: Watch,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Follow {
     pub run: RunId,
     pub from: Seq,

@@ -1,0 +1,105 @@
+//! Hooks: what a signed webhook sets off, and what plane starts when something waits for a person.
+//!
+//! Invariant: the record that a hook has acted is the run or the event that it made, under a name that
+//! follows from its cause. So no crash, restart or repeated delivery makes it act twice.
+
+mod deliver;
+mod input;
+mod notice;
+mod requests;
+mod signature;
+
+use std::{path::PathBuf, time::Duration};
+
+use plane_graph::{Failure, RunId, Time};
+use plane_store::{Document, Store};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::deliver::{Receipt, deliver};
+pub use self::{
+    requests::{AddHook, AddedHook, HookRow, ListHooks, RemoveHook},
+    signature::Scheme,
+};
+use crate::api::Start;
+
+const KIND: &str = "hook";
+/// Each run that a hook starts has this label, with the hook's name.
+const LABEL: &str = "hook";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    /// Starts a run for each delivery. If the start has a key, that is a template over the body.
+    Start { start: Start, door: Door },
+    /// Sends a command to a run for each delivery.
+    Send { command: String, to: Addressee, door: Door },
+    /// Starts a run when something waits for a person.
+    Notify { start: Start },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Addressee {
+    Run(RunId),
+    /// A template over the body, such as `order-{order.id}`.
+    Key(String),
+}
+
+/// How deliveries come in.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Door {
+    pub scheme: Scheme,
+    /// How far a signed time may be from the server's.
+    pub window: Duration,
+    /// On the server, with a secret on each line. By default the runtime makes one, in its home.
+    pub secret_file: Option<PathBuf>,
+    /// The field of the input that takes the whole body. By default the body's fields are the input's.
+    pub body_as: Option<String>,
+}
+
+impl Action {
+    fn start(&mut self) -> Option<&mut Start> {
+        match self {
+            Self::Start { start, .. } | Self::Notify { start } => Some(start),
+            Self::Send { .. } => None,
+        }
+    }
+
+    fn door(&self) -> Option<&Door> {
+        match self {
+            Self::Start { door, .. } | Self::Send { door, .. } => Some(door),
+            Self::Notify { .. } => None,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Hook {
+    /// It has no supplies, so it holds no secret.
+    action: Action,
+    by: String,
+    added: Time,
+}
+
+impl Hook {
+    /// By name, and each read only when it is asked for.
+    async fn all(store: &dyn Store) -> Result<Vec<(String, impl Fn() -> Result<Self, Failure> + use<>)>, Failure> {
+        let damaged =
+            |error| Failure::error(format!("the hook is damaged: {error}")).hint("add it again with `--replace`");
+        let entry = |Document { name, body, .. }| (name, move || serde_json::from_slice(&body).map_err(damaged));
+        Ok(store.documents(KIND).await?.into_iter().map(entry).collect())
+    }
+}
+
+/// What the runtime holds in memory for hooks. All of it can be made again.
+#[derive(Default)]
+pub(crate) struct Hooks {
+    /// Held while one is added or removed.
+    changing: tokio::sync::Mutex<()>,
+    deliveries: deliver::Deliveries,
+    pub askers: notice::Askers,
+}
+
+fn actor(hook: &str) -> String {
+    format!("hook:{hook}")
+}
