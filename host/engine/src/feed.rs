@@ -41,7 +41,7 @@ pub(crate) struct Pulse {
 }
 
 /// A run as of its last commit.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Standing {
     pub len: Seq,
     pub status: RunStatus,
@@ -67,6 +67,17 @@ impl Feed {
         if let Some(followers) = self.progress.get() {
             let _ = followers.send((node, progress));
         }
+    }
+
+    /// Tells followers of a commit, unless they have heard of a later one from another member.
+    pub fn announce(&self, standing: Option<Standing>) {
+        let len = |standing: Option<Standing>| standing.map(|standing| standing.len);
+        self.pulse.send_modify(|pulse| {
+            pulse.stalled = None;
+            if len(standing) >= len(pulse.standing) {
+                pulse.standing = standing;
+            }
+        });
     }
 
     pub fn stall(&self, why: Failure) {
@@ -188,6 +199,7 @@ impl Engine {
     /// Follows a run from the event `from`. Folding the events tells when it has ended.
     pub fn follow(&self, run: RunId, from: Seq) -> Follower {
         const PROGRESS_BACKLOG: usize = 64;
+        self.note_follower();
         let feed = self.feed(run);
         let progress = feed.progress.get_or_init(|| broadcast::Sender::new(PROGRESS_BACKLOG)).subscribe();
         let tray = feed.streams.subscribe();

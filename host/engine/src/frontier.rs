@@ -2,10 +2,11 @@
 //!
 //! Starting up is reading the frontier, so recovery has no code path of its own.
 
-use std::{sync::Weak, time::Duration};
+use std::time::Duration;
 
 use futures::StreamExt;
 use plane_graph::{Failure, RunId, Time};
+use plane_store::StoreError;
 
 use crate::{Engine, clock::sleep_until};
 
@@ -37,7 +38,10 @@ impl Engine {
     /// Resumes every stored run that has work, now and whenever one comes due. Call it once.
     pub fn recover(&self) {
         self.wake_by(Time::default());
-        tokio::spawn(self.clone().watch_frontier());
+        match self.fleet() {
+            Some(_) => tokio::spawn(self.clone().take_part()),
+            None => tokio::spawn(self.clone().watch_frontier()),
+        };
     }
 
     /// Whether no run is at work or has a timer. Runs that wait for people do not count.
@@ -56,11 +60,12 @@ impl Engine {
     /// Starts no more writes, gives those under way up to `patience` to end, and commits everything,
     /// so that a planned stop leaves no effect in doubt. The process should exit afterwards.
     pub async fn shut_down(&self, patience: Duration) {
+        self.stop_claiming();
         let mut barred = Box::pin(self.0.writing.clone().write_owned());
         let held = tokio::time::timeout(patience, &mut barred).await;
         // The lock is fair, so a writer that waits bars new writes just as one that holds it.
         std::mem::forget((held, barred));
-        let feeds: Vec<_> = self.0.feeds.lock().values().filter_map(Weak::upgrade).collect();
+        let feeds = self.live_feeds();
         let commits = feeds.iter().map(|feed| async {
             let run = feed.run.lock().await.upgrade();
             if let Some(run) = run {
@@ -68,6 +73,9 @@ impl Engine {
             }
         });
         _ = tokio::time::timeout(patience.max(TRY_AGAIN_AFTER), futures::future::join_all(commits)).await;
+        if let Some(fleet) = self.fleet() {
+            fleet.leave().await;
+        }
     }
 
     pub(crate) fn busy(&self) -> Busy {
@@ -105,11 +113,25 @@ impl Engine {
     }
 
     async fn attend(&self, run: RunId) {
-        let attended: Result<(), Failure> = async { self.open(run).await?.read_inbox().await }.await;
-        if let Err(failure) = attended {
-            self.feed(run).stall(failure);
-            self.wake_by(self.0.clock.now().after(TRY_AGAIN_AFTER));
+        let attended = async {
+            match self.try_open(run).await? {
+                Ok(open) => open.read_inbox().await,
+                // Its owner sees to it.
+                Err(_) => Ok(()),
+            }
+        };
+        if let Err(failure) = attended.await {
+            self.stall(run, failure);
         }
+    }
+
+    /// For a run that could not be taken up, and will be tried again.
+    pub(crate) fn stall(&self, run: RunId, why: Failure) {
+        // A run that another member has taken over goes on.
+        if self.fleet().is_none() || why != StoreError::Fenced.into() {
+            self.feed(run).stall(why);
+        }
+        self.wake_by(self.0.clock.now().after(TRY_AGAIN_AFTER));
     }
 
     async fn watch_frontier(self) {

@@ -16,6 +16,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use plane_store::{Pass, Store};
 use slab::Slab;
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, Semaphore},
@@ -73,6 +74,7 @@ impl Signal {
 pub(crate) struct Slot {
     _sandbox: OwnedSemaphorePermit,
     _place: Option<OwnedSemaphorePermit>,
+    _pass: Option<Pass>,
     seat: Option<OwnedSemaphorePermit>,
 }
 
@@ -91,6 +93,8 @@ impl PartialEq for Needs {
 
 pub(crate) struct Pool {
     size: usize,
+    /// In a fleet, it holds the throttles of all members together.
+    store: Arc<dyn Store>,
     slots: Arc<Semaphore>,
     seats: Arc<Semaphore>,
     gates: Mutex<Vec<Arc<Gate>>>,
@@ -127,9 +131,10 @@ pub(crate) fn idle_patience(cost: Duration) -> Duration {
 }
 
 impl Pool {
-    pub fn start(size: usize) -> Arc<Self> {
+    pub fn start(size: usize, store: Arc<dyn Store>) -> Arc<Self> {
         let pool = Arc::new(Self {
             size,
+            store,
             slots: Arc::new(Semaphore::new(size)),
             seats: Arc::new(Semaphore::new((size * 3 / 4).max(1))),
             gates: Mutex::default(),
@@ -168,7 +173,7 @@ impl Pool {
             Needs { seat: true, .. } => Some(self.seats.clone().try_acquire_owned().ok()?),
             Needs { seat: false, .. } => None,
         };
-        Some(Slot { _sandbox: self.slots.clone().try_acquire_owned().ok()?, _place: None, seat })
+        Some(Slot { _sandbox: self.slots.clone().try_acquire_owned().ok()?, _place: None, _pass: None, seat })
     }
 
     /// Whether the node may keep its sandbox while it waits.
@@ -179,12 +184,18 @@ impl Pool {
 
     /// Waits in line for a slot.
     pub async fn slot(&self, needs: &Needs) -> Slot {
-        let (mut place, mut last_start) = (None, None);
+        let (mut place, mut pass, mut last_start) = (None, None, None);
         if let Some(gate) = &needs.gate {
             place = Some(acquire(&gate.places).await);
             let last = last_start.insert(gate.last_start.lock().await);
             if let (Some(last), Some(interval)) = (**last, gate.throttle.interval) {
                 sleep_until(last + interval).await;
+            }
+            if let Some(fleet) = self.store.fleet() {
+                let Throttle { plugin, node, concurrency, interval } = &gate.throttle;
+                let name = format!("node {} {}", plugin.as_deref().unwrap_or("*"), node.as_deref().unwrap_or("*"));
+                pass =
+                    Some(fleet.enter(&name, concurrency.map(|most| most as u64), interval.unwrap_or_default()).await);
             }
         }
         let seat = if needs.seat { Some(self.acquire_evicting(&self.seats).await) } else { None };
@@ -192,7 +203,7 @@ impl Pool {
         if let Some(mut last_start) = last_start {
             *last_start = Some(Instant::now());
         }
-        Slot { _sandbox: sandbox, _place: place, seat }
+        Slot { _sandbox: sandbox, _place: place, _pass: pass, seat }
     }
 
     /// Evicts waiting nodes if they are what fills the pool.

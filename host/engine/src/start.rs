@@ -1,17 +1,19 @@
 //! Starts runs.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use plane_graph::{
-    Digest, Failure, NodeId, RunId,
+    Digest, Failure, NodeId, RunId, Seq,
     event::{Actor, Kind, Launch, Origin, Payload, Pin, RULES, Settings},
+    fold::RunState,
     step::{Step, StepBody},
 };
 use plane_store::StoreError;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use crate::{
-    Engine, Outcome, Until,
+    Engine, History, Log, Outcome, Until,
     run::{Guard, Open, birth},
 };
 
@@ -51,9 +53,37 @@ impl NewRun {
 impl Engine {
     /// Checks the input, starts the run, and returns once its start is on disk.
     pub async fn start(&self, new: NewRun) -> Result<Started, Failure> {
+        if self.fleet().is_some() {
+            return Box::pin(self.start_shared(&new)).await;
+        }
         let (run, started) = self.launch(&new, false).await?;
         run.acknowledge().await?;
         Ok(started)
+    }
+
+    /// A run that exists already is only read, since another member may own it. A new one that goes
+    /// to a queue is let go in its first commit.
+    async fn start_shared(&self, new: &NewRun) -> Result<Started, Failure> {
+        const TRY_EVERY: Duration = Duration::from_millis(100);
+        let mut tries = 0..30;
+        loop {
+            if let Some(id) = new.known_id().filter(|_| new.key.is_some() || tries.start > 0) {
+                let History { state, log } = History::read(Arc::new(Log::new(self.0.store.clone(), id))).await?;
+                if let Some(first) = First::of(&state) {
+                    return first.check(new, &log).await.map(|()| Started { run: id, created: false });
+                }
+            }
+            let (open, started) = self.launch(new, true).await?;
+            let run = Arc::clone(&open);
+            drop(open);
+            match run.acknowledge().await {
+                // Another member has just started it, or this one is about to renew its lease.
+                Err(failure) if failure == StoreError::Fenced.into() && tries.next().is_some() => {
+                    tokio::time::sleep(TRY_EVERY).await;
+                }
+                acknowledged => return acknowledged.map(|()| started),
+            }
+        }
     }
 
     /// Starts a run and waits for its outcome. A short run thus costs one commit.
@@ -72,6 +102,11 @@ impl Engine {
     }
 
     async fn launch_and_await(&self, new: &NewRun, until: Until, unseen: bool) -> Result<(Started, Outcome), Failure> {
+        if self.fleet().is_some() {
+            let _news = new.known_id().map(|id| self.feed(id));
+            let started = Box::pin(self.start_shared(new)).await?;
+            return Ok((started, Box::pin(self.outcome(started.run, until)).await?));
+        }
         let (run, started) = self.launch(new, unseen).await?;
         let feed = run.feed.clone();
         drop(run);
@@ -90,26 +125,45 @@ impl Engine {
         let launch = Launch { key: new.key.clone(), labels: new.labels.clone(), ..Launch::default() };
         let existing = {
             let mut locked = run.lock();
-            let root = locked.state.get(NodeId::ROOT);
-            let existing =
-                root.map(|root| (locked.state.plugin(NodeId::ROOT).name.clone(), root.name.clone(), root.step));
+            let existing = First::of(&locked.state);
             if existing.is_none() {
                 locked.begin(new, launch, Actor::Person(new.by.as_str().into()));
             }
             existing
         };
         let started = Started { run: run.id, created: existing.is_none() };
-        if let (Some((plugin, node, step)), Some(key)) = (existing, &new.key) {
-            let taken = |how: &str| Failure::invalid(format!("the key `{key}` already names run {}, {how}", run.id));
-            if plugin != first.name {
-                return Err(taken(&format!("of another plugin, `{plugin}`")).hint("use another key"));
-            }
-            if !(node == new.node && run.log.value::<StepBody>(step).await?.input.same_meaning(&new.input)) {
-                return Err(taken("which has another node or input")
-                    .hint("use another key, or give the same input to get that run"));
-            }
+        if let Some(existing) = existing {
+            existing.check(new, &run.log).await?;
         }
         Ok((run, started))
+    }
+}
+
+/// The first node of a run that exists.
+struct First {
+    plugin: SmolStr,
+    node: SmolStr,
+    step: Seq,
+}
+
+impl First {
+    fn of(state: &RunState) -> Option<Self> {
+        let root = state.get(NodeId::ROOT)?;
+        Some(Self { plugin: state.plugin(NodeId::ROOT).name.clone(), node: root.name.clone(), step: root.step })
+    }
+
+    /// Refuses a start whose key names this run, unless it asks for the same.
+    async fn check(self, new: &NewRun, log: &Log) -> Result<(), Failure> {
+        let (Some(key), Self { plugin, node, step }) = (&new.key, self) else { return Ok(()) };
+        let taken = |how: &str| Failure::invalid(format!("the key `{key}` already names run {}, {how}", log.run()));
+        if new.plugins.first().is_none_or(|first| first.name != plugin) {
+            return Err(taken(&format!("of another plugin, `{plugin}`")).hint("use another key"));
+        }
+        if !(node == new.node && log.value::<StepBody>(step).await?.input.same_meaning(&new.input)) {
+            return Err(taken("which has another node or input")
+                .hint("use another key, or give the same input to get that run"));
+        }
+        Ok(())
     }
 }
 

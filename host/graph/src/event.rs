@@ -101,6 +101,9 @@ pub enum Kind {
         call: Seq,
         class: Class,
         disk_bytes: u64,
+        /// In a fleet, the member that makes the attempt.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        worker: Option<Box<str>>,
     },
     /// The call waits for a person. Value, if any: why, a `String`.
     Asked {
@@ -167,6 +170,11 @@ pub enum Kind {
     Spent {
         call: Seq,
         charge: Charge,
+    },
+    /// What the effect called at `call` waits for has not come, and it is attempted again at `until`.
+    Postponed {
+        call: Seq,
+        until: Time,
     },
 }
 
@@ -276,7 +284,7 @@ pub enum CallKind {
     /// The node's clock moved to the event's time, at this read since its last wait, start or effect.
     Clock(u64),
     Note,
-    /// `Environment`, `Mounts`, `Describe` or `Check`.
+    /// `Environment`, `Mounts`, `Describe`, `Check` or `Models`.
     Setting,
     Effect,
     /// An effect that takes more of an earlier one's reply.

@@ -42,6 +42,8 @@ pub trait Archive: Send + Sync {
     /// Writes the store as of one instant to a new file, without holding up commits.
     async fn back_up(&self, to: &Path) -> Result<(), StoreError>;
 
+    async fn document_kinds(&self) -> Result<Vec<String>, StoreError>;
+
     /// The position up to which changes have their search terms. Terms are a part of the index.
     async fn terms_position(&self) -> Result<u64, StoreError>;
 
@@ -78,4 +80,8 @@ pub struct Change {
 pub struct Peek {
     pub indexed: Option<Indexed>,
     pub batches: Vec<Batch>,
+}
+
+pub(crate) fn unless_damaged<T: Default>(read: Result<T, StoreError>) -> Result<T, StoreError> {
+    if matches!(read, Err(StoreError::Damaged(_))) { Ok(T::default()) } else { read }
 }

@@ -5,6 +5,10 @@
 //! index that the engine can rebuild.
 
 mod archive;
+mod columns;
+mod fleet;
+mod plugins;
+mod postgres;
 mod sqlite;
 
 use std::collections::BTreeMap;
@@ -12,12 +16,17 @@ use std::collections::BTreeMap;
 pub use archive::{Archive, Change, Changes, Peek};
 use async_trait::async_trait;
 use bytes::Bytes;
+pub use fleet::{
+    Backlog, Birth, Claimed, DEFAULT_QUEUE, Fleet, Haul, Holder, Lease, Member, MemberRow, Notice, Pass, Placement,
+    Sought,
+};
 use plane_graph::{
     Digest, Failure, RunId, Seq, Time,
     chain::{Batch, Head, Sealed, Tree},
     event::Payload,
     fold::{RunStatus, Summary},
 };
+pub use postgres::{Address, Postgres};
 use serde::{Deserialize, Serialize};
 pub use sqlite::Sqlite;
 
@@ -77,6 +86,11 @@ pub trait Records: Send + Sync {
 pub trait Store: Records {
     /// None for a store that can only run runs, as in a simulation.
     fn archive(&self) -> Option<&dyn Archive> {
+        None
+    }
+
+    /// None for a store that one process has to itself.
+    fn fleet(&self) -> Option<&dyn Fleet> {
         None
     }
 
@@ -180,6 +194,15 @@ pub struct Commit {
     pub outbox: Vec<(RunId, Bytes)>,
     pub wake: Wake,
     pub summary: Summary,
+    pub placement: Placement,
+}
+
+impl Commit {
+    /// Adds nothing to a run that nobody has claimed.
+    pub fn empty(run: RunId) -> Self {
+        let (sealed, pins, consumed, outbox, summary, placement) = Default::default();
+        Self { run, fence: Fence::NEW, sealed, pins, consumed, outbox, wake: Wake::Never, summary, placement }
+    }
 }
 
 /// When a run next needs an owner, should it hear nothing before.
@@ -251,6 +274,13 @@ pub enum StoreError {
     Damaged(String),
     #[error("a newer plane wrote the store: it has format {found}, and this plane reads format {known}")]
     Newer { found: i64, known: i64 },
+    /// A write may or may not have been kept, and may be tried again.
+    #[error("the database is away: {0}")]
+    Away(String),
+    #[error("the store's URL is unusable: {0}")]
+    Address(String),
+    #[error("cannot open the store at {address}: {why}")]
+    Unopened { address: String, why: String },
     #[error("the store failed: {0}")]
     Other(String),
 }
@@ -281,6 +311,15 @@ impl From<StoreError> for Failure {
                 .hint("plane has left it as it is; restore it from a backup, or set PLANE_HOME to another directory"),
             StoreError::Newer { .. } => {
                 failure.hint("plane has left it as it is; upgrade plane, or set PLANE_HOME to another directory")
+            }
+            StoreError::Away(_) => failure.hint("nothing is lost, and runs carry on by themselves when it is back"),
+            StoreError::Address(_) => failure.hint("set PLANE_STORE to `postgres://USER:PASSWORD@HOST:PORT/DATABASE`"),
+            StoreError::Unopened { why, .. } if why.contains("TLS") => failure.hint(
+                "add `?sslrootcert=FILE` to PLANE_STORE to name the server's authority, or `?sslmode=disable` if \
+                 the network is private",
+            ),
+            StoreError::Unopened { .. } => {
+                failure.hint("check that PostgreSQL runs there, and the user, password and database in PLANE_STORE")
             }
             StoreError::Fenced | StoreError::Other(_) => failure,
         }

@@ -12,6 +12,7 @@ use plane_graph::{
     key::Key,
     seal::{Act, Seal, Tip},
 };
+use plane_store::StoreError;
 
 use crate::Engine;
 
@@ -50,10 +51,23 @@ impl Engine {
         &self,
         more: Option<(Act, Vec<(RunId, Head)>)>,
     ) -> Result<(Tip, Option<Bytes>), Failure> {
+        loop {
+            match self.try_sealing(more.clone()).await {
+                // Another member of the fleet has added a seal first.
+                Err(failure) if failure == StoreError::Fenced.into() && self.fleet().is_some() => {}
+                sealed => return sealed,
+            }
+        }
+    }
+
+    async fn try_sealing(&self, more: Option<(Act, Vec<(RunId, Head)>)>) -> Result<(Tip, Option<Bytes>), Failure> {
         let mut known = self.0.audit.ledger.lock().await;
         let mut ledger = match known.take() {
-            Some(ledger) => ledger,
-            None => self.read_ledger().await?,
+            Some(ledger) if self.fleet().is_none() => ledger,
+            own => {
+                let stored = self.read_ledger().await?;
+                own.filter(|own| own.tip == stored.tip).unwrap_or(stored)
+            }
         };
         loop {
             let changes = self.archive()?.changes(ledger.position, BATCHES_PER_SEAL).await?;

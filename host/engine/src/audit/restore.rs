@@ -11,7 +11,7 @@ use plane_graph::{
     fold::{EntryKind, RunStatus},
     value::{decode, encode},
 };
-use plane_store::{Commit, Fence, RunQuery, Store, StoreError, Wake};
+use plane_store::{Commit, RunQuery, Store, StoreError, Wake};
 
 use super::{RUNS_AT_ONCE, Walk, walk::Stop};
 use crate::{Engine, run::Letter};
@@ -46,12 +46,12 @@ async fn hold(store: &Arc<dyn Store>, run: RunId, by: &str, now: Time) -> Result
     let event = Event { seq, node: None, time, actor, kind: Kind::Restored, value: Payload::None };
     let wake = store.indexed(run).await?.map_or(Wake::Now, |indexed| indexed.wake);
     let (fence, sealed) = (store.claim(run).await?.fence, Some(chain::seal(walk.head, [&event])));
-    store.commit(Commit { fence, sealed, wake, summary: walk.state.summary(), ..empty_commit(run) }).await
+    store.commit(Commit { fence, sealed, wake, summary: walk.state.summary(), ..Commit::empty(run) }).await
 }
 
 /// A child run that the backup has only as the letter that starts it.
 async fn hold_unstarted(store: &dyn Store, run: RunId) -> Result<(), StoreError> {
-    let mut commit = empty_commit(run);
+    let mut commit = Commit::empty(run);
     for letter in store.inbox(run).await? {
         commit.consumed.push(letter.id);
         commit.outbox.push(match decode(&letter.body) {
@@ -63,11 +63,6 @@ async fn hold_unstarted(store: &dyn Store, run: RunId) -> Result<(), StoreError>
         });
     }
     store.commit(commit).await
-}
-
-fn empty_commit(run: RunId) -> Commit {
-    let (sealed, pins, consumed, outbox, summary) = Default::default();
-    Commit { run, fence: Fence::NEW, sealed, pins, consumed, outbox, wake: Wake::Never, summary }
 }
 
 impl Engine {

@@ -24,8 +24,8 @@ const PEEKED_AT_ONCE: usize = 256;
 /// What a person knows from elsewhere.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trust {
-    /// Only these may have signed. If there are none, only the home's key may have signed the store,
-    /// and any key an export.
+    /// Only these may have signed. If there are none, only the home's key and those of its fleet may
+    /// have signed the store, and any key an export.
     pub keys: Vec<PublicKey>,
     pub head: Option<Tip>,
 }
@@ -134,8 +134,11 @@ impl Engine {
     async fn read_seals(&self, trust: &Trust) -> Result<Seals, Failure> {
         // A store that takes no writes can still be checked, against the seals that it has.
         _ = self.seal().await;
-        let trusted = if trust.keys.is_empty() { &[self.key()?.public()] } else { &trust.keys[..] };
-        Ok(Seals::read(self.archive()?, trusted, trust.head).await?)
+        let trusted = match trust.keys.is_empty() {
+            true => [vec![self.key()?.public()], self.enrolled().await?].concat(),
+            false => trust.keys.clone(),
+        };
+        Ok(Seals::read(self.archive()?, &trusted, trust.head).await?)
     }
 
     /// Checks a run up to its last commit at the time of `peek`. None if nothing speaks of it.

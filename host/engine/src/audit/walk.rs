@@ -52,7 +52,7 @@ impl Walk {
     }
 
     /// Hands it the log's first batches, which it then need not read.
-    pub(super) fn primed(self, batches: Vec<Batch>) -> Self {
+    pub(crate) fn primed(self, batches: Vec<Batch>) -> Self {
         Self { batches: batches.into_iter(), ..self }
     }
 

@@ -11,7 +11,12 @@ use plane_graph::{
 use serde::{Deserialize, Serialize};
 
 use super::person;
-use crate::{Engine, run::Guard, schema::Schema};
+use crate::{
+    Engine,
+    fleet::{Errand, Reached},
+    run::Guard,
+    schema::Schema,
+};
 
 /// Names one asking, and so one exact request: `RUN.SEQ`, where `SEQ` is its `Asked` event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
@@ -143,7 +148,10 @@ impl Guard<'_> {
 impl Engine {
     /// Decides one pending item. Many calls at once share their commits.
     pub async fn decide(&self, id: PendingId, resolution: &Resolution, by: &str) -> Result<(), Failure> {
-        let open = self.open_existing(id.run).await?;
+        let open = match self.reach(id.run, by, || Errand::Decide(id, resolution.clone())).await? {
+            Reached::Here(open) => open,
+            Reached::There(reply) => return Ok(reply),
+        };
         let exists = id.asked < open.lock().state.len;
         let asked = if exists { Some(open.log.event(id.asked).await?) } else { None };
         let Some(&Kind::Asked { call, kind, .. }) = asked.as_ref().map(|event| &event.kind) else {

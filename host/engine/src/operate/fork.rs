@@ -40,6 +40,9 @@ pub struct NewFork {
     pub limits: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub timeout: Option<Duration>,
+    /// As [`Fork::models`].
+    #[serde(default)]
+    pub models: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -125,7 +128,10 @@ impl Engine {
         let mut labels = state.launch.labels.clone();
         labels.remove(TraceContext::LABEL);
         labels.extend([(LABEL.into(), of.to_string())].into_iter().chain(new.labels.clone()));
-        let fork = Some(Box::new(Fork { of: Some(of), exported, regranted, config }));
+        let inherited = state.launch.fork.as_ref().filter(|_| !exported && !new.models.contains_key(Fork::ANY_MODEL));
+        let mut models = inherited.map(|fork| fork.models.clone()).unwrap_or_default();
+        models.extend(new.models.clone());
+        let fork = Some(Box::new(Fork { of: Some(of), exported, regranted, config, models }));
         let launch = Launch { rules: state.launch.rules, labels, fork, ..Launch::default() };
         if point.node != NodeId::ROOT {
             return self.fork_midway(&original, launch, settings, new, by).await;

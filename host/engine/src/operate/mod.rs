@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 pub use upgrade::{Moved, Upgraded};
 pub(crate) use upgrade::{named_builds, new_builds};
 
-use crate::{Engine, run::Guard};
+use crate::{Engine, fleet::{Errand, Reached}, run::Guard};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum Cancelled {
@@ -48,6 +48,7 @@ fn person(name: &str) -> Actor {
 impl Resume {
     /// The run's settings with these added, if that changes them.
     fn applied_to(&self, run: &Guard<'_>) -> Result<Option<Settings>, Failure> {
+        run.check_machine(&self.grants)?;
         let mut settings = Settings::clone(&run.settings);
         settings.grants.extend(self.grants.clone());
         settings.grants.check_exposure()?;
@@ -59,7 +60,10 @@ impl Resume {
 impl Engine {
     /// Cancels a run with all its nodes and child runs. `force` leaves them no grace period.
     pub async fn cancel(&self, id: RunId, force: bool, by: &str) -> Result<Cancelled, Failure> {
-        let open = self.open_existing(id).await?;
+        let open = match self.reach(id, by, || Errand::Cancel { force }).await? {
+            Reached::Here(open) => open,
+            Reached::There(reply) => return Ok(reply),
+        };
         let reply = {
             let mut run = open.lock();
             match (run.state.root(), run.state.status()) {
@@ -78,7 +82,10 @@ impl Engine {
     /// Adds grants and limits, and has the nodes that wait for a secret look for it again.
     /// Gives how many do.
     pub async fn resume(&self, id: RunId, more: Resume, by: &str) -> Result<usize, Failure> {
-        let open = self.open_existing(id).await?;
+        let open = match self.reach(id, by, || Errand::Resume(more.clone())).await? {
+            Reached::Here(open) => open,
+            Reached::There(reply) => return Ok(reply),
+        };
         let woken = {
             let mut run = open.lock();
             if run.state.status().has_ended() {
@@ -102,7 +109,10 @@ impl Engine {
 
     /// Hides a run that has ended from lists.
     pub async fn clear(&self, id: RunId, by: &str) -> Result<(), Failure> {
-        let open = self.open_existing(id).await?;
+        let open = match self.reach(id, by, || Errand::Clear).await? {
+            Reached::Here(open) => open,
+            Reached::There(reply) => return Ok(reply),
+        };
         {
             let mut run = open.lock();
             if !run.state.status().has_ended() {

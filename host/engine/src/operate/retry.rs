@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Resume, new_builds, person};
 use crate::{
     Engine,
+    fleet::{Errand, Reached},
     run::{RetryPlan, Run},
 };
 
@@ -51,7 +52,10 @@ fn has_prospects(state: &RunState, id: NodeId, live_from: Seq) -> bool {
 impl Engine {
     /// Carries on with a run that failed or was cancelled. Gives the event from which to follow it.
     pub async fn retry(&self, id: RunId, retry: Retry, by: &str) -> Result<Seq, Failure> {
-        let open = self.open_existing(id).await?;
+        let open = match self.reach(id, by, || Errand::Retry(retry.clone())).await? {
+            Reached::Here(open) => open,
+            Reached::There(reply) => return Ok(reply),
+        };
         let started = {
             let mut run = open.lock();
             let root = retryable_root(&run.state, id)?;

@@ -8,7 +8,11 @@ use plane_graph::{
 use serde::{Deserialize, Serialize};
 
 use super::person;
-use crate::{Engine, Update, run::unread};
+use crate::{
+    Engine, Update,
+    fleet::{Errand, Reached},
+    run::unread,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Delivery {
@@ -22,7 +26,10 @@ impl Engine {
     /// Checks a command and puts it, durably, in the mailbox of the node that declares it, or of
     /// `to`. Only [`Self::delivery`], given the event that this returns, says that it was received.
     pub async fn send(&self, id: RunId, to: Option<NodeId>, message: &Message, by: &str) -> Result<Seq, Failure> {
-        let open = self.open_existing(id).await?;
+        let open = match self.reach(id, by, || Errand::Send(to, message.clone())).await? {
+            Reached::Here(open) => open,
+            Reached::There(reply) => return Ok(reply),
+        };
         open.load_plugins().await?;
         let delivered = open.lock().deliver(message, to, None, person(by))?;
         open.acknowledge().await?;

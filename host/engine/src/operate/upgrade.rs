@@ -14,7 +14,12 @@ use plane_graph::{
 use serde::{Deserialize, Serialize};
 
 use super::person;
-use crate::{Engine, History, replay::Rerun, run::Guard};
+use crate::{
+    Engine, History,
+    fleet::{Errand, Reached},
+    replay::Rerun,
+    run::Guard,
+};
 
 /// What an upgrade did about one live node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,38 +90,53 @@ const AT_WORK: &str = "it is at work; upgrade again when it waits";
 impl Engine {
     /// Upgrades a run and its live child runs. A `dry` one changes nothing.
     pub async fn upgrade(&self, id: RunId, with: &[Pin], dry: bool, by: &str) -> Result<Vec<Upgraded>, Failure> {
-        let open = self.open_existing(id).await?;
-        let builds = {
-            let state = &open.lock().state;
-            if state.status().has_ended() {
+        self.upgrade_family(id, with, dry, true, by).await
+    }
+
+    /// Below the top, the builds have their names already, and a run may have ended or not yet begun.
+    pub(crate) async fn upgrade_family(
+        &self,
+        id: RunId,
+        with: &[Pin],
+        dry: bool,
+        is_top: bool,
+        by: &str,
+    ) -> Result<Vec<Upgraded>, Failure> {
+        let open = match self.reach_any(id, by, || Errand::Upgrade { with: with.to_vec(), dry, is_top }).await? {
+            Reached::Here(open) if is_top => open.existing()?,
+            Reached::Here(open) => open,
+            Reached::There(report) => return Ok(report),
+        };
+        let tried = open.lock().state.clone();
+        let builds = match is_top {
+            true if tried.status().has_ended() => {
                 let hint =
                     format!("`plane retry {id} --with BUILD` carries on after a failure; `plane fork` tries again");
                 return Err(Failure::error(format!("run {id} has ended")).hint(hint));
             }
-            named_builds(state, with)?
+            true => named_builds(&tried, with)?,
+            false if tried.len == 0 => return Ok(Vec::new()),
+            false => with.to_vec(),
         };
-        let (mut runs, mut report, by) = (vec![open], Vec::new(), (!dry).then(|| person(by)));
-        while let Some(open) = runs.pop() {
-            let tried = open.lock().state.clone();
-            let history = History { state: tried.clone(), log: open.log.clone() };
-            let mut verdicts = self.try_live_nodes(history, &builds).await?;
-            {
-                let mut run = open.lock();
-                for (node, obstacle) in &mut verdicts {
-                    if run.state.node(*node).record != tried.node(*node).record {
-                        obstacle.get_or_insert(AT_WORK.into());
-                    }
-                }
-                if !run.state.status().has_ended() {
-                    report.extend(run.upgrade(verdicts, &builds, by.as_ref()));
+        let mut verdicts =
+            self.try_live_nodes(History { state: tried.clone(), log: open.log.clone() }, &builds).await?;
+        let mut report = Vec::new();
+        {
+            let mut run = open.lock();
+            for (node, obstacle) in &mut verdicts {
+                if run.state.node(*node).record != tried.node(*node).record {
+                    obstacle.get_or_insert(AT_WORK.into());
                 }
             }
-            open.acknowledge().await?;
-            for entry in tried.nodes.iter().filter(|node| node.ended.is_none()).filter_map(|node| node.record.first()) {
-                if let EntryKind::Called(CallKind::Link(child)) = entry.kind {
-                    runs.push(self.open(child).await?);
-                    runs.pop_if(|child| child.lock().state.len == 0);
-                }
+            if !run.state.status().has_ended() {
+                report = run.upgrade(verdicts, &builds, (!dry).then(|| person(by)).as_ref());
+            }
+        }
+        open.acknowledge().await?;
+        drop(open);
+        for node in tried.nodes.iter().filter(|node| node.ended.is_none()) {
+            if let Some(EntryKind::Called(CallKind::Link(child))) = node.record.first().map(|entry| entry.kind) {
+                report.extend(Box::pin(self.upgrade_family(child, &builds, dry, false, by)).await?);
             }
         }
         Ok(report)

@@ -28,6 +28,8 @@ pub(super) struct Schedule {
     /// A line for each kind of need. Each has a task that serves it until it is empty.
     lines: Vec<Line>,
     task_ended: Arc<Notify>,
+    /// A node could go on, and is left to another member of the fleet.
+    deferred: bool,
 }
 
 struct Task {
@@ -47,7 +49,7 @@ impl Schedule {
 
     /// Whether nothing will happen until a timer fires or something comes from outside.
     pub fn is_quiet(&self) -> bool {
-        self.tasks.len() == self.parked && self.queued.is_empty()
+        self.tasks.len() == self.parked && self.queued.is_empty() && !self.deferred
     }
 
     pub fn has_task(&self, node: NodeId) -> bool {
@@ -109,6 +111,10 @@ impl Guard<'_> {
             return signal.changed.notify_one();
         }
         if self.schedule.queued.contains(&id) {
+            return;
+        }
+        if !self.is_active() {
+            self.schedule.deferred = true;
             return;
         }
         let (pool, node) = (&self.run.engine.0.pool, self.state.node(id));

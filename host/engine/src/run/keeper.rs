@@ -13,12 +13,12 @@ use plane_graph::{
     fold::Summary,
     outline,
 };
-use plane_store::{Claim, Commit, Fence, StoreError, Wake};
+use plane_store::{Claim, Commit, Fence, Placement, StoreError, Wake};
 
 use super::{Guard, Inner, Run};
 use crate::{
     clock::sleep_until,
-    feed::{Pulse, Standing},
+    feed::Standing,
     frontier::{Busy, TRY_AGAIN_AFTER},
     outline::LARGE_LOG,
 };
@@ -64,6 +64,7 @@ struct Parcel {
     wake: Wake,
     summary: Summary,
     standing: Standing,
+    placement: Placement,
 }
 
 enum Chore {
@@ -84,6 +85,13 @@ impl Inner {
     /// Whether nodes must wait for the disk before they append more.
     pub fn is_too_far_ahead(&self) -> bool {
         self.batches_unsaved() >= RUN_AHEAD_BATCHES
+    }
+
+    /// When the run is let go, unless something happens first.
+    fn leave_at(&self) -> Option<Time> {
+        let events = if self.state.status().has_ended() || !self.is_active() { 0 } else { self.state.len };
+        let linger = LINGER_PER_EVENT.saturating_mul(events.try_into().unwrap_or(u32::MAX));
+        self.is_unused().then(|| self.state.last_event_at.after(linger))
     }
 
     fn wake(&self) -> Wake {
@@ -124,28 +132,35 @@ impl Guard<'_> {
         }
         self.settle();
 
-        let wake = self.wake();
+        let (wake, leave_at) = (self.wake(), self.leave_at());
+        let is_leaving = leave_at.is_some_and(|time| time <= now);
+        if is_leaving && self.is_berthed() {
+            self.close_down();
+            return Chore::Commit(Box::new(self.parcel(wake, true)));
+        }
+        self.note_work(wake == Wake::Now);
         let ripe = self.unsaved.urgent || wake != Wake::Now || self.unsaved.due.is_some_and(|due| due <= now);
         let wake_is_stale = wake != Wake::Now && wake != saved_wake && self.state.len > 0;
         if wake_is_stale || (ripe && self.has_unsaved()) {
-            return Chore::Commit(Box::new(self.parcel(wake)));
+            return Chore::Commit(Box::new(self.parcel(wake, false)));
         }
-        let mut leave_at = None;
-        if self.is_unused() {
-            let events = if self.state.status().has_ended() { 0 } else { self.state.len };
-            let linger = LINGER_PER_EVENT.saturating_mul(events.try_into().unwrap_or(u32::MAX));
-            let time = self.state.last_event_at.after(linger);
-            if time <= now {
-                self.closed = true;
-                return Chore::Leave;
-            }
-            leave_at = Some(time);
+        if is_leaving {
+            self.closed = true;
+            return Chore::Leave;
         }
         let timer = self.timers.first().map(|&(time, _)| time);
         Chore::Sleep([timer, self.unsaved.due, leave_at].into_iter().flatten().min())
     }
 
-    fn parcel(&mut self, wake: Wake) -> Parcel {
+    /// From here on, nothing that happens in the run is kept.
+    fn close_down(&mut self) {
+        self.closed = true;
+        self.schedule.kill_all();
+        self.note_work(false);
+    }
+
+    fn parcel(&mut self, wake: Wake, release: bool) -> Parcel {
+        let standing = Standing::of(&self.state, wake != Wake::Now);
         let next = Unsaved { from: self.state.len, taken: self.unsaved.taken + 1, ..Unsaved::default() };
         let unsaved = std::mem::replace(&mut self.unsaved, next);
         Parcel {
@@ -153,7 +168,8 @@ impl Guard<'_> {
             unsaved,
             wake,
             summary: self.state.summary(),
-            standing: Standing::of(&self.state, wake != Wake::Now),
+            standing,
+            placement: self.placement(release, &standing),
         }
     }
 }
@@ -184,6 +200,7 @@ impl Run {
             match &*changes.borrow_and_update() {
                 Durability { commits, .. } if *commits >= wanted => return Ok(()),
                 Durability { trouble: Some(trouble), lost: true, .. } => return Err(trouble.clone()),
+                Durability { lost: true, .. } => return Err(StoreError::Fenced.into()),
                 Durability { trouble: Some(trouble), .. } if impatient => {
                     return Err(trouble.clone().context("this takes effect only once it can be saved"));
                 }
@@ -229,11 +246,11 @@ impl Run {
     }
 
     async fn commit(self: &Arc<Self>, parcel: Parcel, fence: Fence, head: Head) -> Result<Head, Failure> {
-        let Parcel { events, unsaved, wake, summary, standing } = parcel;
+        let Parcel { events, unsaved, wake, summary, standing, placement } = parcel;
         let sealed = (!events.is_empty()).then(|| chain::seal(head, events.iter().map(Arc::as_ref)));
         let new_head = sealed.as_ref().map_or(head, |sealed| sealed.batch.head);
         let Unsaved { pins, consumed, outbox, .. } = unsaved;
-        let commit = Commit { run: self.id, fence, sealed, pins, consumed, outbox, wake, summary };
+        let commit = Commit { run: self.id, fence, sealed, pins, consumed, outbox, wake, summary, placement };
         // Trying again keeps the answers to effects, which would otherwise be in doubt.
         while let Err(error) = self.engine.0.store.commit(commit.clone()).await {
             if head.len == 0 || matches!(error, StoreError::Fenced) {
@@ -248,27 +265,22 @@ impl Run {
             observer(self.id, Ok(&commit.summary));
         }
         self.log.trim(new_head.len);
-        self.feed.pulse.send_replace(Pulse { standing: (new_head.len > 0).then_some(standing), stalled: None });
+        self.feed.announce((new_head.len > 0).then_some(standing));
         self.durability.send_modify(|durability| {
             durability.commits += 1;
             durability.trouble = None;
         });
         for (run, _) in commit.outbox {
-            self.engine.knock(run);
+            self.engine.note_letter(self.id, run);
         }
         Ok(new_head)
     }
 
     /// Gives the run up as a crash would, and has it loaded afresh if the store says it has work.
-    pub(super) fn abandon(self: &Arc<Self>, why: Failure) {
-        {
-            let mut run = self.lock();
-            run.closed = true;
-            run.schedule.kill_all();
-        }
+    pub fn abandon(self: &Arc<Self>, why: Failure) {
+        self.lock().close_down();
         self.keeper.notify_one();
-        self.feed.stall(why.clone());
+        self.engine.stall(self.id, why.clone());
         self.durability.send_modify(|durability| (durability.trouble, durability.lost) = (Some(why), true));
-        self.engine.wake_by(self.engine.0.clock.now().after(TRY_AGAIN_AFTER));
     }
 }

@@ -14,6 +14,7 @@ use plane_graph::{
     pack,
     step::StepBody,
     text::{shorten, suggest},
+    usage::Charge,
     value::{decode, encode},
 };
 use serde::{Deserialize, Serialize};
@@ -39,6 +40,9 @@ pub(crate) enum Letter {
         from: RunId,
         call: Seq,
         ending: Ending,
+        /// All that it has taken from the budgets for models.
+        #[serde(default)]
+        spent: Charge,
     },
     /// `Receipt` answers it.
     Notify {
@@ -95,7 +99,7 @@ impl Guard<'_> {
     pub(super) fn report_to_parent_run(&mut self) {
         let ending = self.state.root().and_then(|root| Ending::of(&self.state, root));
         if let (Some(Link { run, call }), Some(ending)) = (self.state.launch.parent, ending) {
-            self.post(run, &Letter::Ended { from: self.run.id, call, ending });
+            self.post(run, &Letter::Ended { from: self.run.id, call, ending, spent: self.state.accounts[0].models });
         }
     }
 
@@ -178,6 +182,7 @@ impl Guard<'_> {
 
     pub fn hear(&mut self, caller: NodeId, call: Seq, outcome: &Result<Json, Failure>) {
         let node = self.state.holder(caller);
+        self.note_answer_from_run();
         self.append(Some(node), Actor::Host, Kind::Heard { call, ok: outcome.is_ok() }, Payload::of(outcome));
         self.touch(node);
     }
@@ -248,22 +253,25 @@ impl Run {
                 }
                 run
             }
-            Letter::Receipt { call, refusal } => self.hear(call, refusal.map_or(Ok(Json::null()), Err)).await?,
-            Letter::Ended { from, call, ending } => {
+            Letter::Receipt { call, refusal } => self.hear(call, refusal.map_or(Ok(Json::null()), Err), Charge::default()).await?,
+            Letter::Ended { from, call, ending, spent } => {
                 let outcome = ending.read(&Log::new(self.engine.0.store.clone(), from)).await?;
-                self.hear(call, outcome).await?
+                self.hear(call, outcome, spent).await?
             }
         };
         run.unsaved.consumed.push(letter.id);
         Ok(())
     }
 
-    async fn hear(self: &Arc<Self>, call: Seq, outcome: Result<Json, Failure>) -> Result<Guard<'_>, Failure> {
+    async fn hear(self: &Arc<Self>, call: Seq, outcome: Result<Json, Failure>, spent: Charge) -> Result<Guard<'_>, Failure> {
         // The run may have been purged since it made the call.
         let exists = call < self.lock().state.len;
         let caller = if exists { self.log.event(call).await?.node } else { None };
         let mut run = self.lock();
         if let Some(caller) = caller {
+            if spent != Charge::default() {
+                run.note(caller, Kind::Spent { call, charge: spent });
+            }
             run.hear(caller, call, &outcome);
         }
         Ok(run)
@@ -289,7 +297,7 @@ impl Run {
             plugins: std::iter::once(own).chain(others).cloned().collect(),
             node: node.name.to_string(),
             input: body.input,
-            settings: Settings { grants, limits: run.limits(id), agreed: run.settings.agreed.clone() },
+            settings: Settings { grants, limits: run.limits_of_child_run(id), agreed: run.settings.agreed.clone() },
             timeout: None,
             key: None,
             id: None,
@@ -302,6 +310,7 @@ impl Run {
             top: Some((run.top_run(), run.depth() + 1)),
             fork,
             restored: run.state.restored,
+            cost_is_default: run.cost_is_default(id),
             ..Launch::default()
         };
         let child = run.child_run(step);
@@ -309,6 +318,7 @@ impl Run {
             run.note(id, Kind::Began);
         }
         run.note(id, Kind::Called(CallKind::Link(child)));
+        run.route_child(child, &new.settings.grants);
         run.post(child, &Letter::Start(Box::new(new), launch));
         run.touch(id);
         Ok(())

@@ -6,6 +6,7 @@
 
 mod advance;
 mod authority;
+mod berth;
 mod dispatch;
 mod fork;
 mod keeper;
@@ -22,6 +23,7 @@ use std::{
 };
 
 pub(crate) use advance::ready_sources;
+pub(crate) use berth::Writing;
 pub(crate) use letters::{Letter, unread};
 pub(crate) use load::Open;
 pub(crate) use node::Conclusion;
@@ -55,6 +57,7 @@ pub(crate) struct Run {
     inbox: tokio::sync::Mutex<()>,
     /// For a fork.
     original: tokio::sync::OnceCell<Option<Box<crate::original::Original>>>,
+    pub under_way: crate::session::UnderWay,
 }
 
 #[derive(Default)]
@@ -76,6 +79,8 @@ pub(crate) struct Inner {
     narrowed: FxHashMap<NodeId, Arc<Grants>>,
     /// What evicted nodes hold open.
     pub held_open: FxHashMap<NodeId, Arc<dyn Effects>>,
+    /// Present in a fleet.
+    berth: Option<Box<berth::Berth>>,
     /// Requests that are working on the run, which keep it loaded.
     users: usize,
     /// The run has been let go, and nothing appended will be kept.
@@ -171,6 +176,7 @@ impl Guard<'_> {
     pub fn configure(&mut self, settings: Settings, deadline: Option<Time>, by: Actor) {
         self.append(None, by, Kind::Configured { deadline }, Payload::of(&settings));
         self.settings = Arc::new(settings);
+        self.route();
         self.narrowed.clear();
         if let Some(root) = self.state.root() {
             self.touch(root);

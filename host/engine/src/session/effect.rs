@@ -16,7 +16,7 @@ use plane_graph::{
     seam::{Acted, Attempt, Denial, EarlierAttempt, Effects, NodeContext, Permit},
     value::encode,
 };
-use tokio::{sync::OwnedRwLockReadGuard, task::JoinSet};
+use tokio::task::JoinSet;
 
 use super::{Answered, Caller, Mode, Stop, record::Made};
 use crate::{TraceContext, log::lacking, run::Run};
@@ -45,7 +45,7 @@ enum Flight {
 struct Launched {
     class: Option<Class>,
     digest_only: bool,
-    _writing: Option<OwnedRwLockReadGuard<()>>,
+    _writing: Option<crate::run::Writing>,
 }
 
 impl Launched {
@@ -55,7 +55,7 @@ impl Launched {
     }
 }
 
-type Action = std::pin::Pin<Box<dyn Future<Output = Acted> + Send>>;
+pub(super) type Action = std::pin::Pin<Box<dyn Future<Output = Acted> + Send>>;
 
 /// Completes a change to a file that a crash left without an answer.
 pub(crate) async fn finish_file_change(run: &Arc<Run>, node: NodeId) -> Result<(), Failure> {
@@ -175,8 +175,17 @@ impl Caller {
             let Some((launched, action)) = under_way.take() else { return Ok(None) };
             let acted =
                 if launched.yields_to_cancel() { self.unless_cancelled(action).await } else { Some(action.await) };
+            if let Some(pause) = self.pause_of(call) {
+                self.unless_cancelled(tokio::time::sleep(pause)).await;
+                continue;
+            }
             let (verdict, reply) = match acted {
                 None => continue,
+                Some(Acted::Failed(failure)) if failure == crate::fleet::lapsed() => continue,
+                Some(Acted::NotYet) => {
+                    Box::pin(self.postpone(call)).await?;
+                    continue;
+                }
                 Some(Acted::Replied(reply, verdict)) => (verdict, Reply::Effect(self.with_fork_config(reply))),
                 Some(Acted::Failed(failure)) => (verdict_of(&failure), Reply::Failed(failure)),
                 Some(Acted::Lost { why, .. }) if launched.class == Some(Class::Once) => {
@@ -218,6 +227,10 @@ impl Caller {
                 self.await_event(call, |run| (!run.state.pending.contains_key(&call)).then_some(())).await?;
                 continue;
             }
+            if self.run.lock().is_postponed(node) {
+                self.await_event(call, |run| (!run.is_postponed(node)).then_some(())).await?;
+                continue;
+            }
             let decision = decided.map(|(decision, _)| decision);
             if let Some((verdict, reply)) = self.decided_reply(effect, decided).await? {
                 self.run.lock().answer_with(node, call, verdict, &reply);
@@ -231,8 +244,8 @@ impl Caller {
             let may_not_repeat =
                 |class| entry.attempted.is_some() && class == Some(Class::Once) && decision != Some(Decision::Again);
             if may_not_repeat(entry.class) {
-                let why = "it was sent, and no reply that says whether it happened was recorded";
-                self.run.lock().ask(node, call, PendingKind::InDoubt, None, Some(why));
+                let why = Box::pin(self.why_unanswered(entry)).await?;
+                self.run.lock().ask(node, call, PendingKind::InDoubt, None, Some(&why));
                 continue;
             }
 
@@ -283,9 +296,11 @@ impl Caller {
 
             let mut launched = Launched { class, digest_only, _writing: None };
             let Some(intent) = intent else { return Ok(Some((launched, action))) };
+            let Some(action) = self.within_budgets(call, action).await else { continue };
             if !launched.yields_to_cancel() {
-                launched._writing = Some(self.run.engine.0.writing.clone().read_owned().await);
+                launched._writing = Some(self.run.begin_write().await);
             }
+            let (action, worker) = (self.run.engine.within_lease(action), self.run.engine.worker_name());
             {
                 let mut run = self.run.lock();
                 if entry.attempted.is_none() && run.must_land_cancel(node) {
@@ -295,11 +310,21 @@ impl Caller {
                 let disk_bytes = if entry.attempted.is_none() { intent.disk_bytes } else { 0 };
                 run.check_budget(node, Limit::Disk, disk_bytes).map_err(Stop::Fail)?;
                 let prior = if intent.prior.is_empty() { Payload::None } else { Payload::of(&Blob(intent.prior)) };
-                run.append(Some(node), Actor::Host, Kind::Attempted { call, class: intent.class, disk_bytes }, prior);
+                run.append(Some(node), Actor::Host, Kind::Attempted { call, class: intent.class, disk_bytes, worker }, prior);
             }
             self.run.durable().await?;
             return Ok(Some((launched, action)));
         }
+    }
+
+    async fn why_unanswered(&self, entry: Entry) -> Answered<String> {
+        let unanswered = "and no reply that says whether it happened was recorded";
+        Ok(match &self.run.log.event(entry.attempted.unwrap_or(entry.call)).await?.kind {
+            Kind::Attempted { worker: Some(worker), .. } => {
+                format!("the worker {worker} was to send it, {unanswered}; if that worker is frozen, it may yet send it")
+            }
+            _ => format!("it was sent, {unanswered}"),
+        })
     }
 
     /// The reply that a person's decision gives in place of the world's.
@@ -347,7 +372,11 @@ impl Caller {
             )
         });
         let effect = traced.as_ref().unwrap_or(effect);
-        let checking = effects.check(Attempt { effect, grants: &grants, limits: &limits, now, earlier });
+        let attempt = Attempt { effect, grants: &grants, limits: &limits, now, earlier };
+        let checking = match effect {
+            Effect::Model(request) => effects.check_metered(attempt, self.meter(entry.call, request)),
+            _ => effects.check(attempt),
+        };
         // A write that may be half done is completed even for a node that has been cancelled.
         Ok(if entry.is_write() { Some(checking.await) } else { self.unless_cancelled(checking).await })
     }
@@ -374,7 +403,7 @@ impl Caller {
         Err(Stop::Fail(Failure::new(FailureKind::Diverged, message).hint("put the data back as it was")))
     }
 
-    async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub(super) async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let cancelled = async {
             while self.mode != Mode::Live || !self.run.lock().must_land_cancel(self.node) {
                 self.signal.changed.notified().await;

@@ -68,11 +68,14 @@ impl RunState {
             }
             Kind::Called(kind) => self.called(self.living(event.node)?, event, *kind)?,
             Kind::Waited { wait, deadline } => self.waited(self.living(event.node)?, event.seq, wait, *deadline)?,
-            Kind::Attempted { call, class, disk_bytes } => {
+            Kind::Attempted { call, class, disk_bytes, .. } => {
                 let node = self.living(event.node)?;
                 let entry = self.entry_mut(node, *call)?;
                 (entry.attempted, entry.class) = (Some(event.seq), Some(*class));
                 self.decided.remove(call);
+                if matches!(self.node(node).block(), Some(Block::Postponed { .. })) {
+                    self.set_block(node, None);
+                }
                 let charge =
                     |account: &mut Account| account.disk_bytes = account.disk_bytes.saturating_add(*disk_bytes);
                 self.charge(self.node(node).account, charge);
@@ -114,8 +117,7 @@ impl RunState {
                 self.family_mut(node).mailbox.push_back((event.seq, *from));
             }
             Kind::Bounced { message } => {
-                let node = event.node.filter(|&node| self.get(node).is_some()).ok_or("it names no node")?;
-                self.take_message(node, *message)?;
+                self.take_message(self.known(event.node)?, *message)?;
             }
             &Kind::Cancelling { reason, kill_at } => {
                 let node = self.living(event.node)?;
@@ -145,6 +147,14 @@ impl RunState {
                 self.entry_mut(self.living(event.node)?, call)?.class = class;
                 self.recalled.insert(from);
             }
+            &Kind::Postponed { call, until } => {
+                let node = self.living(event.node)?;
+                require(self.entry_mut(node, call)?.answered.is_none(), "its call has an answer already")?;
+                self.set_block(node, Some(Block::Postponed { call, until }));
+            }
+            Kind::Reserved(reservation) => self.reserved(self.known(event.node)?, event.seq, reservation),
+            Kind::Used(reading) => self.used(reading)?,
+            &Kind::Spent { call, charge } => self.child_run_spent(self.known(event.node)?, call, charge),
         }
         Ok(())
     }
@@ -589,16 +599,21 @@ impl RunState {
     }
 
     fn open_account(&mut self, parent: Option<u32>, limits: Limits) -> u32 {
-        self.accounts.push(Account { parent, limits, nodes: 0, disk_bytes: 0, record_bytes: 0 });
+        let models = Default::default();
+        self.accounts.push(Account { parent, limits, nodes: 0, disk_bytes: 0, record_bytes: 0, models });
         self.accounts.len() as u32 - 1
     }
 
-    fn charge(&mut self, account: u32, add: impl Fn(&mut Account)) {
+    pub(super) fn charge(&mut self, account: u32, add: impl Fn(&mut Account)) {
         let mut next = Some(account);
         while let Some(account) = next.and_then(|index| self.accounts.get_mut(index as usize)) {
             add(account);
             next = account.parent;
         }
+    }
+
+    fn known(&self, node: Option<NodeId>) -> Fit<NodeId> {
+        node.filter(|&node| self.get(node).is_some()).ok_or("it names no node")
     }
 
     fn living(&self, node: Option<NodeId>) -> Fit<NodeId> {
@@ -641,7 +656,7 @@ impl Block {
     /// The call that waits.
     pub fn call(&self) -> Option<Seq> {
         match *self {
-            Self::Wait { call, .. } | Self::Person(call) | Self::Run(call) => Some(call),
+            Self::Wait { call, .. } | Self::Postponed { call, .. } | Self::Person(call) | Self::Run(call) => Some(call),
             Self::Backoff(_) | Self::Children { .. } => None,
         }
     }

@@ -9,7 +9,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use tokio::sync::watch;
 
 use super::{Sqlite, index, logs, purge};
-use crate::{Archive, Change, Changes, Peek, StoreError};
+use crate::{Archive, Change, Changes, Peek, StoreError, archive::unless_damaged};
 
 const SEAL_PAGE_BYTES: usize = 1 << 20;
 /// How much of one run is peeked at, and of all.
@@ -86,6 +86,11 @@ impl Archive for Sqlite {
         Self::copy(&self.path, to).await
     }
 
+    async fn document_kinds(&self) -> Result<Vec<String>, StoreError> {
+        let select = "SELECT DISTINCT kind FROM documents ORDER BY kind";
+        self.read(move |db| Ok(db.prepare(select)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)).await
+    }
+
     async fn terms_position(&self) -> Result<u64, StoreError> {
         let select = "SELECT position FROM terms_position";
         self.read(move |db| Ok(db.query_one(select, [], |row| row.get::<_, i64>(0))?.cast_unsigned())).await
@@ -128,10 +133,6 @@ impl Archive for Sqlite {
         })
         .await
     }
-}
-
-fn unless_damaged<T: Default>(read: Result<T, StoreError>) -> Result<T, StoreError> {
-    if matches!(read, Err(StoreError::Damaged(_))) { Ok(T::default()) } else { read }
 }
 
 fn seal(row: &Row) -> rusqlite::Result<(u64, Bytes)> {

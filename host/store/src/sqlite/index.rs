@@ -15,17 +15,15 @@ use rusqlite::{
 };
 
 use super::logs::{self, Log};
-use crate::{Frontier, Indexed, RunQuery, RunRow, StoreError, TermQuery, Wake};
+use crate::{
+    Frontier, Indexed, RunQuery, RunRow, StoreError, TermQuery, Wake,
+    columns::{self, instant},
+};
 
 pub fn get(db: &Connection, run: i64) -> Result<Option<Indexed>, StoreError> {
     let mut select = db.prepare_cached("SELECT len, hash, summary, wake FROM runs WHERE run = ?")?;
     let indexed = select.query_row([run], |row| {
-        let wake = match row.get::<_, Option<i64>>(3)? {
-            None => Wake::Never,
-            Some(..0) => Wake::Now,
-            Some(time) => Wake::At(Time(time.cast_unsigned())),
-        };
-        Ok(Indexed { head: logs::head(row)?, summary: summary(row, 2)?, wake })
+        Ok(Indexed { head: logs::head(row)?, summary: summary(row, 2)?, wake: columns::wake(row.get(3)?) })
     });
     Ok(indexed.optional()?)
 }
@@ -34,11 +32,7 @@ pub fn put(db: &Connection, log: &Log, head: Head, summary: &Summary, wake: Wake
     let (run, len, encoded) = (log.number, head.len.cast_signed(), encode(summary));
     let (status, pending) = (summary.status.name(), summary.pending > 0);
     let (plugin, started, child) = (summary.plugin.as_str(), instant(summary.started), summary.parent.is_some());
-    let wake_at = match wake {
-        Wake::Now => Some(-1),
-        Wake::At(time) => Some(instant(time)),
-        Wake::Never => None,
-    };
+    let wake_at = columns::of_wake(wake);
     let row = params![run, status, plugin, started, child, summary.cleared, len, head.hash.0, &encoded[..]];
     let Some(before) = &log.indexed else {
         db.prepare_cached("INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?10, ?11, ?7, ?8, ?9)")?
@@ -137,10 +131,6 @@ pub fn runs(db: &Connection, query: &RunQuery) -> Result<Vec<RunRow>, StoreError
     let mut select = db.prepare_cached(&sql)?;
     let rows = select.query_map(params_from_iter(values), |row| Ok(RunRow { id: id(row)?, summary: summary(row, 1)? }));
     Ok(rows?.collect::<Result<_, _>>()?)
-}
-
-fn instant(time: Time) -> i64 {
-    time.min(Time::MAX).0.cast_signed()
 }
 
 fn ids(db: &Connection, sql: &str, values: impl Params) -> Result<Vec<RunId>, StoreError> {

@@ -23,9 +23,10 @@ use plane_graph::{Digest, RunId, Seq, Time, chain::Batch};
 use rusqlite::{Connection, Error, ErrorCode, ffi::SQLITE_IOERR_SHMSIZE};
 use tokio::sync::{Semaphore, watch};
 
-use self::{logs::Log, plugins::Holds, writer::Writer};
+use self::{logs::Log, writer::Writer};
 use crate::{
     Archive, Claim, Commit, Document, Frontier, Indexed, Letter, Records, RunQuery, RunRow, Store, StoreError,
+    plugins::{Holds, awaited_by},
 };
 
 const READERS: usize = 4;
@@ -103,8 +104,7 @@ impl Store for Sqlite {
     }
 
     async fn commit(&self, commit: Commit) -> Result<(), StoreError> {
-        // A child run pins its parent's plugin, which nobody has put for it.
-        let awaited = if commit.summary.parent.is_none() { commit.pins.clone() } else { Vec::new() };
+        let awaited = awaited_by(&commit);
         self.writer.write(move |db| logs::commit(db, &commit)).await?;
         self.news.send_replace(());
         self.holds.release(&awaited);

@@ -1,63 +1,20 @@
 //! Plugins, and the documents that keep them.
-//!
-//! Invariant: a plugin is deleted only when no run pins it, no document lists it, and each `put` of
-//! it has been followed by one of those. Checked by `purge_spares_plugins_that_are_needed`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
-use plane_graph::{Digest, source};
+use plane_graph::Digest;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use crate::{Document, StoreError};
-
-/// The plugins that this process has put.
-#[derive(Default)]
-pub struct Holds(Mutex<HashMap<Digest, Hold>>);
-
-#[derive(Default)]
-struct Hold {
-    /// Puts whose run or document has yet to come.
-    open: u64,
-    stored: bool,
-}
-
-impl Holds {
-    /// Whether the plugin is known to be stored.
-    pub fn take(&self, digest: Digest) -> bool {
-        let mut holds = self.0.lock();
-        let hold = holds.entry(digest).or_default();
-        hold.open += 1;
-        hold.stored
-    }
-
-    pub fn note_stored(&self, digest: Digest) {
-        self.0.lock().entry(digest).and_modify(|hold| hold.stored = true);
-    }
-
-    pub fn release(&self, digests: &[Digest]) {
-        for &digest in digests {
-            self.0.lock().entry(digest).and_modify(|hold| hold.open = hold.open.saturating_sub(1));
-        }
-    }
-
-    /// Whether the plugin may be deleted. If so, the next `put` writes it again.
-    fn give_up(&self, digest: Digest) -> bool {
-        let mut holds = self.0.lock();
-        let is_free = holds.get(&digest).is_none_or(|hold| hold.open == 0);
-        if is_free {
-            holds.remove(&digest);
-        }
-        is_free
-    }
-}
+use crate::{
+    Document, StoreError,
+    plugins::{Holds, split},
+};
 
 pub fn has(db: &Connection, digest: Digest) -> rusqlite::Result<bool> {
     db.prepare_cached("SELECT 1 FROM plugins WHERE digest = ?")?.exists([digest.0])
 }
 
-/// An interpreter gets a row of its own, so that an edit to a plugin's source costs only that source.
 pub fn put(db: &Connection, digest: Digest, wasm: &[u8]) -> Result<(), StoreError> {
     if has(db, digest)? {
         return Ok(());
@@ -65,13 +22,13 @@ pub fn put(db: &Connection, digest: Digest, wasm: &[u8]) -> Result<(), StoreErro
     let insert = |digest: Digest, interpreter: Option<Digest>, wasm: &[u8]| {
         db.execute("INSERT INTO plugins VALUES (?, ?, ?)", params![digest.0, interpreter.map(|it| it.0), wasm])
     };
-    let Some(interpreter) = source::interpreter(wasm) else { return Ok(insert(digest, None, wasm).map(drop)?) };
-    // Hashed twice, so that this row is never also some plugin's own.
-    let key = Digest::of(&Digest::of(interpreter).0);
-    if !has(db, key)? {
-        insert(key, None, interpreter)?;
+    let (interpreter, own) = split(wasm);
+    if let Some((key, start)) = interpreter
+        && !has(db, key)?
+    {
+        insert(key, None, start)?;
     }
-    Ok(insert(digest, Some(key), &wasm[interpreter.len()..]).map(drop)?)
+    Ok(insert(digest, interpreter.map(|(key, _)| key), own).map(drop)?)
 }
 
 pub fn get(db: &Connection, digest: Digest) -> Result<Option<Bytes>, StoreError> {

@@ -3,11 +3,11 @@
 use bytes::Bytes;
 use futures::future::join_all;
 use plane_graph::{
-    Digest, RunId, Time,
+    Digest, RunId, Time, chain,
     event::Payload,
     fold::{RunStatus, Summary},
 };
-use plane_store::{Change, Commit, Document, Frontier, Indexed, RunQuery, Sqlite, Store, StoreError, Wake};
+use plane_store::{Change, Commit, Document, Frontier, Indexed, RunQuery, Sqlite, Store, StoreError, TermQuery, Wake};
 
 use crate::fixtures::{Owner, listed, noise};
 
@@ -18,6 +18,14 @@ macro_rules! suite {
             async fn $promise() {
                 let directory = tempfile::tempdir().unwrap();
                 super::$promise(&super::Sqlite::open(directory.path().join("plane.db")).unwrap()).await;
+            }
+        )*}
+
+        mod on_postgres {$(
+            #[tokio::test]
+            async fn $promise() {
+                let url = crate::database::Database::shared().create();
+                super::$promise(&crate::postgres::try_open(&url).await.unwrap()).await;
             }
         )*}
     };
@@ -38,6 +46,8 @@ suite!(
     purge_spares_plugins_that_are_needed,
     documents_are_kept_by_kind_and_name,
     the_index_can_be_rebuilt,
+    terms_and_outlines_are_kept,
+    erasing_lets_go_of_values,
 );
 
 async fn batches_come_back_from_any_event(store: &dyn Store) {
@@ -281,4 +291,41 @@ async fn a_seal_has_its_number_to_itself(store: &dyn Store) {
     assert!(matches!(archive.add_seal(1, "second".into()).await, Err(StoreError::Fenced)));
     assert_eq!(archive.seals(1).await.unwrap(), [(1, Bytes::from("first"))]);
     assert_eq!(archive.last_seal().await.unwrap(), Some((1, "first".into())));
+}
+
+async fn terms_and_outlines_are_kept(store: &dyn Store) {
+    let (archive, mut owner) = (store.archive().unwrap(), Owner::of("run"));
+    owner.append(store, &[b"start"]).await;
+    let long =
+        String::from_iter(noise(1, 1000).iter().filter_map(|&byte| char::from_u32(0x4e00 + u32::from(byte) * 40)));
+    let terms = vec![(owner.run, vec!["file a\0b.txt".into(), format!("error {long}")])];
+    for span in [[0, 5], [5, 9]] {
+        archive.add_terms(terms.clone(), span).await.unwrap();
+    }
+    assert_eq!(archive.terms_position().await.unwrap(), 9);
+    let whole = format!("error {long}");
+    for (starts, contains, found) in [("file ", "\0b.", 1), (&whole, "", 1), ("error ", "b.txt", 0), ("ile", "", 0)] {
+        let terms = vec![TermQuery { starts: starts.into(), contains: contains.into() }];
+        assert_eq!(listed(store, RunQuery { terms, ..RunQuery::default() }).await.len(), found, "{starts}");
+    }
+
+    archive.save_outline(owner.run, 1, vec!["a".into(), "b".into()]).await.unwrap();
+    archive.save_outline(owner.run, 2, vec!["c".into()]).await.unwrap();
+    let parts = join_all([(2, 0), (2, 1), (1, 1)].map(|(len, part)| archive.outline_part(owner.run, len, part))).await;
+    assert_eq!(Vec::from_iter(parts.into_iter().map(Result::unwrap)), [Some("c".into()), None, None]);
+}
+
+async fn erasing_lets_go_of_values(store: &dyn Store) {
+    let (archive, mut owner) = (store.archive().unwrap(), Owner::of("run"));
+    let commit = owner.next(&[&noise(1, 100_000)]);
+    let sealed = commit.sealed.clone().unwrap();
+    store.commit(commit).await.unwrap();
+    let (erased, unused) =
+        (chain::erase(&sealed.batch, &[0]).unwrap(), Vec::from_iter(sealed.chunks.iter().map(|it| it.0)));
+    archive.erase(owner.run, vec![erased.clone()], unused.clone()).await.unwrap();
+    archive.scrub().await.unwrap();
+    assert!(store.chunks(&unused[..1]).await.is_err());
+    let peeks = archive.peek(vec![(RunId::default(), 0), (owner.run, 0)]).await.unwrap();
+    assert_eq!(Vec::from_iter(peeks.iter().map(|peek| peek.batches.clone())), [vec![], vec![erased]]);
+    assert_eq!(peeks[1].indexed.as_ref().unwrap().head, owner.head);
 }

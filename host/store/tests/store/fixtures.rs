@@ -35,7 +35,7 @@ impl Owner {
         let sealed = (!events.is_empty()).then(|| chain::seal(self.head, &events));
         self.head = sealed.as_ref().map_or(self.head, |sealed| sealed.batch.head);
         let Self { run, fence, summary, wake, .. } = self.clone();
-        Commit { run, fence, sealed, pins: Vec::new(), consumed: Vec::new(), outbox: Vec::new(), wake, summary }
+        Commit { fence, sealed, wake, summary, ..Commit::empty(run) }
     }
 
     pub async fn append(&mut self, store: &dyn Store, values: &[&[u8]]) {
