@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use context::{Context, Error, Result};
 use plane_graph::Failure;
-use plane_server::{Client, Launch, Runtime, Server};
+use plane_server::{Client, Launch, Runtime, Server, fleet::SyncPacks};
 use tokio::runtime::Builder;
 
 #[global_allocator]
@@ -108,6 +108,8 @@ commands! {
     Tools(commands::tools::Args),
     Auth(commands::auth::Args),
     Runtime(commands::runtime::Args),
+    Worker(commands::fleet::Work),
+    Workers(commands::fleet::List),
     Completions(commands::manual::Completions),
     Manual(commands::manual::Manual),
 }
@@ -139,17 +141,29 @@ impl Command {
         remote::choose(server.filter(|_| !is_about_local_files));
         match self {
             Self::Install(_) | Self::Uninstall(_) | Self::Grants(_) => remote::refuse("changing packs and consent"),
-            Self::Store(_) | Self::Auth(_) => remote::refuse("this command"),
+            Self::Store(_) | Self::Worker(_) | Self::Auth(_) => remote::refuse("this command"),
             Self::Runtime(args) if !args.only_looks() => remote::refuse("starting or stopping the runtime"),
             Self::Run(args) if args.foreground => remote::refuse("`--foreground`"),
             _ => Ok(()),
         }
     }
 
+    /// With a shared store, the shelf of packs is a copy, which is brought into step around a command.
+    async fn run_in_step(self, context: &Context) -> Result {
+        let is_shared = commands::fleet::is_shared(context);
+        let changes = is_shared && matches!(self, Self::Install(_) | Self::Uninstall(_) | Self::Grants(_));
+        let reads = matches!(self, Self::Run(_) | Self::Inspect(_) | Self::Packs(_) | Self::Schedule(_) | Self::Hook(_));
+        if changes || (is_shared && reads) {
+            context.call(&SyncPacks).await?;
+        }
+        let ended = self.run(context).await;
+        if changes { context.call(&SyncPacks).await.and(ended) } else { ended }
+    }
+
     fn launch(&self) -> Launch {
         match self {
             Self::Run(args) if args.foreground => Launch::Foreground,
-            Self::Serve(_) => Launch::Foreground,
+            Self::Serve(_) | Self::Worker(_) => Launch::Foreground,
             Self::Runtime(args) => args.launch(),
             _ => Launch::Background,
         }
@@ -190,7 +204,7 @@ fn main() -> ExitCode {
     block_on(builder, json, async {
         command.choose_server(server)?;
         let context = Context::new(json, launch)?;
-        let ended = command.run(&context).await;
+        let ended = command.run_in_step(&context).await;
         context.client.close().await;
         ended
     })

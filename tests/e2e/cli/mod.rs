@@ -6,6 +6,7 @@ mod operating;
 mod running;
 mod runtime;
 mod terminal;
+mod tui;
 
 use crate::support::{Output, TestHome, guest};
 

@@ -114,15 +114,40 @@ impl Running {
     }
 
     /// With standard input and error on a terminal of 24 rows and 100 columns.
-    pub fn on_terminal(mut command: Command) -> Self {
+    pub fn on_terminal(command: Command) -> Self {
+        Self::with_terminal(command, false)
+    }
+
+    /// With standard output there too. [`Self::screen`] gives what it has drawn.
+    pub fn on_whole_terminal(command: Command) -> Self {
+        Self::with_terminal(command, true)
+    }
+
+    pub fn screen(&self) -> vt100::Screen {
+        let mut terminal = vt100::Parser::new(24, 100, 0);
+        terminal.process(&self.stderr.bytes.lock().unwrap());
+        terminal.screen().clone()
+    }
+
+    /// Waits until the screen shows `text`, and gives all that it shows.
+    #[track_caller]
+    pub fn wait_to_see(&self, text: &str) -> String {
+        let shown = || self.screen().contents();
+        self.wait(&format!("`{text}` on the screen"), || shown().contains(text) || self.has_closed());
+        assert!(!self.has_closed(), "it ended without `{text}`: {}", self.stderr());
+        shown()
+    }
+
+    fn with_terminal(mut command: Command, is_whole: bool) -> Self {
         let open = |path: &str| File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path).unwrap();
         let keyboard = open("/dev/ptmx");
         let name = unlock_terminal(&keyboard);
         let end = || open(&name);
         tcsetwinsize(&keyboard, Winsize { ws_row: 24, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
         command.env("TERM", "xterm").env("NO_COLOR", "1");
-        let mut child = command.stdin(end()).stderr(end()).stdout(Stdio::piped()).spawn().unwrap();
-        let (stdout, stderr) = (Tap::on(child.stdout.take().unwrap()), Tap::on(keyboard.try_clone().unwrap()));
+        let stdout = if is_whole { end().into() } else { Stdio::piped() };
+        let mut child = command.stdin(end()).stderr(end()).stdout(stdout).spawn().unwrap();
+        let (stdout, stderr) = (child.stdout.take().map(Tap::on).unwrap_or_default(), Tap::on(keyboard.try_clone().unwrap()));
         Self { child, stdin: Some(keyboard), stdout, stderr }
     }
 

@@ -1,27 +1,20 @@
-//! What a person at a terminal types to a run: approvals, answers and commands.
+//! Prompts a person at a terminal for approvals, answers and commands.
 //!
-//! Invariant: a line decides only the item that is on the screen, by its id, and only a plain yes approves.
+//! Invariant: a line decides only the item that is on the screen, by its id.
 
 use std::collections::HashSet;
 
-use plane_engine::{PendingId, Resolution};
+use plane_engine::PendingId;
 use plane_graph::{Failure, RunId, event::PendingKind};
-use plane_server::{
-    api::{AwaitDelivery, Decide, ListCommands, SendCommand},
-    views::PendingItem,
-};
+use plane_server::views::PendingItem;
 use tokio::task::JoinSet;
 
 use super::{
     Keyboard,
     show::{Show, pending_text},
+    typed::{Meant, is_askable, meant, question_text, resolve, send_command},
 };
-use crate::{
-    commands::{decide, inspect::describe_command, send},
-    context::{Context, explain, labelled},
-    params::{Schema, help},
-    views::text::safe,
-};
+use crate::context::{Context, explain};
 
 /// A terminal drops what is typed on one line beyond this.
 const LONGEST_LINE: usize = 4_095;
@@ -37,10 +30,6 @@ pub struct Dialogue<'a> {
     decided: HashSet<PendingId>,
     /// Each gives the line that tells of a command's reply.
     replies: JoinSet<String>,
-}
-
-fn is_askable(item: &PendingItem) -> bool {
-    matches!(item.kind, PendingKind::Approval | PendingKind::Question)
 }
 
 impl<'a> Dialogue<'a> {
@@ -71,11 +60,8 @@ impl<'a> Dialogue<'a> {
         }
         self.open = show.pending.iter().find(|item| is_askable(item) && !self.decided.contains(&item.id)).cloned();
         let Some(item) = &self.open else { return };
-        let form = decide::form_of(item).unwrap_or_default();
-        let fields = Some(Schema::new(form.as_ref())).filter(|form| !form.fields().is_empty()).map(help::table);
-        let fields: String = fields.iter().flatten().map(|line| format!("  | {}\n", safe(line))).collect();
         keyboard.discard_typed();
-        show.screen.ask(&format!("{}\n{fields}{}", pending_text(item, false), prompt(item)));
+        show.screen.ask(&format!("{}\n{}", question_text(item), prompt(item)));
     }
 
     /// Takes a line, or nothing for the end of the input.
@@ -113,39 +99,19 @@ impl<'a> Dialogue<'a> {
         let Some(item) = &self.open else {
             return Err(Failure::invalid("the run has asked nothing").hint("commands start with `/`; type /help"));
         };
-        let resolution = match (item.kind, line.to_lowercase().as_str()) {
-            (PendingKind::Approval, "y" | "yes") => Resolution::Approve { params: None },
-            (PendingKind::Approval, "n" | "no") => Resolution::Reject { reason: None },
-            (PendingKind::Approval, "v" | "view") => return Ok(Some(pending_text(item, true))),
-            (PendingKind::Approval, _) => return Ok(None),
-            _ if line.starts_with("--") && decide::form_of(item)?.is_some() => {
-                Resolution::Answer(decide::answer(item, None, &words(line)?)?)
+        match meant(item, line)? {
+            Meant::Nothing => {}
+            Meant::View => return Ok(Some(pending_text(item, true))),
+            Meant::Decision(resolution) => {
+                resolve(&self.context.client, item, resolution).await?;
+                self.decided.insert(item.id);
             }
-            _ => Resolution::Answer(decide::answer(item, Some(line), &[])?),
-        };
-        let outcomes = self.context.client.call(&Decide { items: vec![item.id], resolution }).await?;
-        outcomes.into_iter().collect::<Result<(), _>>()?;
-        self.decided.insert(item.id);
+        }
         Ok(None)
     }
 
     async fn command(&mut self, line: &str) -> Result<Option<String>, Failure> {
-        let (client, run, words) = (self.context.client.clone(), self.run, words(line)?);
-        let commands = client.call(&ListCommands { run, node: None }).await?;
-        let (name, words) = words.split_first().map_or(("help", &[][..]), |(name, words)| (name, words));
-        let is_help = name == "help" && commands.iter().all(|command| command.name != name);
-        if is_help || words.iter().any(|word| word == "--help") {
-            let lines = commands.iter().flat_map(|command| describe_command("/", command));
-            return Ok(Some(lines.map(|line| format!("  | {}", safe(&line))).collect::<Vec<_>>().join("\n")));
-        }
-        let message = send::message(run, &commands, name, words, None)?;
-        let message = client.call(&SendCommand { run, node: None, message }).await?;
-        self.replies.spawn(async move {
-            match client.call(&AwaitDelivery { run, message }).await {
-                Ok(delivery) => delivery.reply.map_or("received".into(), |reply| labelled("reply", &reply.0)),
-                Err(error) => explain("error", &error.into()),
-            }
-        });
+        self.replies.spawn(send_command(self.context.client.clone(), self.run, line).await?);
         Ok(None)
     }
 
@@ -164,8 +130,4 @@ fn prompt(item: &PendingItem) -> String {
         PendingKind::Approval => format!("approve {id}? [y]es, [n]o, [v]iew all of it: "),
         _ => format!("answer {id}: "),
     }
-}
-
-fn words(line: &str) -> Result<Vec<String>, Failure> {
-    shlex::split(line).ok_or_else(|| Failure::invalid("a quote is not closed"))
 }

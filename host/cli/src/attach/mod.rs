@@ -5,8 +5,10 @@
 
 mod dialogue;
 mod keyboard;
+mod replies;
 mod screen;
 mod show;
+mod typed;
 
 use std::time::{Duration, Instant};
 
@@ -21,8 +23,9 @@ use plane_server::{
 };
 use serde_json::json;
 use show::Show;
-pub use show::print_pending;
+pub use show::{log_line, pending_text, print_pending, progress_lines, tally};
 use tokio::signal::unix::SignalKind;
+pub use typed::{Meant, is_askable, meant, question_text, resolve, send_command, words};
 
 use crate::context::{Context, Error, Result, print_json, say};
 

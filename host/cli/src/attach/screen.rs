@@ -20,20 +20,38 @@ pub struct Screen {
     frozen: bool,
     /// While a question is open: the lines that wait, and how many more were dropped.
     held: Option<(VecDeque<String>, u64)>,
+    /// The cursor is at the end of a line that is still being written.
+    mid_line: bool,
 }
 
 impl Screen {
     pub fn new() -> Self {
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
         let terminal = Some(Term::stderr()).filter(|terminal| terminal.is_term() && !is_dumb);
-        Self { terminal, picture: Vec::new(), drawn: 0, frozen: false, held: None }
+        Self { terminal, picture: Vec::new(), drawn: 0, frozen: false, held: None, mid_line: false }
     }
 
     pub fn is_live(&self) -> bool {
         self.terminal.is_some()
     }
 
+    /// Adds to the unfinished line, or begins one with `label`. While a question is open, it is a line of its own.
+    pub fn continue_line(&mut self, label: &str, text: &str) {
+        if self.held.is_some() {
+            return self.print(format!("{label}{text}"));
+        }
+        let label = if std::mem::replace(&mut self.mid_line, true) { "" } else { label };
+        self.write(&format!("{label}{text}"));
+    }
+
+    pub fn end_line(&mut self) {
+        if std::mem::take(&mut self.mid_line) {
+            self.write("\n");
+        }
+    }
+
     pub fn print(&mut self, text: String) {
+        self.end_line();
         match &mut self.held {
             None => self.write(&(text + "\n")),
             Some((lines, dropped)) => {
@@ -62,6 +80,7 @@ impl Screen {
     /// Prints `text`, which ends where the answer is typed, and holds back all else.
     pub fn ask(&mut self, text: &str) {
         self.held.get_or_insert_default();
+        self.end_line();
         self.write(text);
     }
 
@@ -79,7 +98,7 @@ impl Screen {
             rows => format!("\r\x1b[{rows}A\x1b[J"),
         };
         out.push_str(text);
-        if let Some(terminal) = self.terminal.as_ref().filter(|_| !self.frozen && self.held.is_none()) {
+        if let Some(terminal) = self.terminal.as_ref().filter(|_| !self.frozen && !self.mid_line && self.held.is_none()) {
             let (rows, columns) = terminal.size();
             // The cursor cannot go back to rows that have scrolled away. The last one sums up the run.
             let room = usize::from(rows).saturating_sub(3);

@@ -17,7 +17,7 @@ use plane_server::{
 };
 use tokio::time::Instant;
 
-use super::screen::Screen;
+use super::{replies::Replies, screen::Screen};
 use crate::{
     context::{Result, explain, labelled, say},
     views::{
@@ -35,6 +35,7 @@ const MOST_PENDING_PRINTED: usize = 20;
 pub struct Show {
     run: RunId,
     pub screen: Screen,
+    replies: Replies,
     /// Whether the run is that of a plain command, which gets the streams to itself.
     pub command: bool,
     pub pending: Vec<PendingItem>,
@@ -53,6 +54,7 @@ impl Show {
         Self {
             run,
             screen: Screen::new(),
+            replies: Replies::default(),
             command: false,
             pending: Vec::new(),
             pending_count: 0,
@@ -83,6 +85,7 @@ impl Show {
             Report::Output { stderr: false, bytes } => pass_on(io::stdout(), &bytes, &mut self.partial[0])?,
             Report::Output { stderr: true, bytes } => drop(pass_on(io::stderr(), &bytes, &mut self.partial[1])),
             Report::Line(line) => self.screen.print(log_line(&line)),
+            Report::Tokens { node, name, call, text, last } => self.replies.add(&mut self.screen, (node, &name), call, &text, last),
             Report::Ended(node) => {
                 let failure = node.failure.as_ref().map(|message| format!(": {}", shorten(message, 200)));
                 self.screen.print(safe(&(headline(&node) + &failure.unwrap_or_default())).into());
@@ -99,17 +102,8 @@ impl Show {
     }
 
     fn frame(&mut self, frame: &Frame) {
-        let (run, status, nodes) = (self.run, frame.status.name(), count(frame.nodes, "node"));
-        let tally = match frame.status.has_ended() {
-            true => format!("run {run} {status}: {nodes} in {}", span(Duration::from_micros(frame.took_micros))),
-            false => format!("run {run} {status}: {} of {nodes} ended", frame.ended),
-        };
-        let progress = frame.progress.iter().map(|(node, progress)| {
-            let total = progress.total.map(|total| format!("/{total}")).unwrap_or_default();
-            format!("#{node} {}{total} {}", progress.done, shorten(&progress.text, 200))
-        });
         let tree = frame.tree.iter().filter(|_| frame.nodes > 1 || !frame.status.has_ended()).map(branch);
-        let lines = tree.chain(progress).chain([tally]).map(|line| safe(&line).into_owned());
+        let lines = tree.chain(progress_lines(frame)).chain([tally(self.run, frame)]).map(|line| safe(&line).into_owned());
         if self.screen.is_live() {
             self.screen.draw(lines.collect())
         } else {
@@ -143,6 +137,7 @@ impl Show {
     /// Leaves the screen as it is to stay.
     pub fn finish(&mut self, outcome: Option<&Outcome>) {
         self.screen.release("\n");
+        self.screen.end_line();
         let picture = self.screen.take_picture();
         if outcome.is_some() {
             picture.into_iter().for_each(|line| self.screen.print(line));
@@ -150,6 +145,22 @@ impl Show {
         }
         self.print_refusals(outcome.and_then(|outcome| outcome.result.as_ref()?.as_ref().err()));
     }
+}
+
+pub fn tally(run: RunId, frame: &Frame) -> String {
+    let (status, nodes) = (frame.status.name(), count(frame.nodes, "node"));
+    match frame.status.has_ended() {
+        true => format!("run {run} {status}: {nodes} in {}", span(Duration::from_micros(frame.took_micros))),
+        false => format!("run {run} {status}: {} of {nodes} ended", frame.ended),
+    }
+}
+
+/// They are not yet safe to print.
+pub fn progress_lines(frame: &Frame) -> impl Iterator<Item = String> {
+    frame.progress.iter().map(|(node, progress)| {
+        let total = progress.total.map(|total| format!("/{total}")).unwrap_or_default();
+        format!("#{node} {}{total} {}", progress.done, shorten(&progress.text, 200))
+    })
 }
 
 pub fn pending_text(item: &PendingItem, full: bool) -> String {
@@ -160,7 +171,7 @@ pub fn print_pending(item: &PendingItem) {
     say(&pending_text(item, false));
 }
 
-fn log_line(line: &LogLine) -> String {
+pub fn log_line(line: &LogLine) -> String {
     let source = match line.source {
         Source::Warn => style(" warning").yellow(),
         Source::Error => style(" error").red(),

@@ -21,6 +21,7 @@ use super::inspect;
 use crate::{
     context::{Context, Result},
     target::Target,
+    tui,
 };
 
 /// The hidden subcommand that a pack's script calls, with the home and the pack's name.
@@ -68,6 +69,7 @@ pub fn home() -> Result<Home, Failure> {
 pub fn command_line() -> Vec<OsString> {
     let mut line = Vec::from_iter(std::env::args_os());
     let app = match &line[..] {
+        [_] if tui::is_possible() => return [line, vec!["tui".into()]].concat(),
         [_, first, home, name, ..] if first == COMMAND => {
             CURRENT.get_or_init(|| App { name: name.to_string_lossy().into(), installed_in: home.into() })
         }
@@ -77,6 +79,7 @@ pub fn command_line() -> Vec<OsString> {
     let at = 1 + line[1..].iter().take_while(|word| *word == "--json").count();
     let word = |index: usize| line.get(index).and_then(|word| word.to_str());
     let (replaced, words): (_, &[&str]) = match (word(at), word(at + 1)) {
+        (None, _) if at == 1 && tui::is_possible() => (0, &["tui"]),
         (None, _) => (0, &["list", "--commands"]),
         (Some("--help" | "-h" | "help"), None) => (1, &["list", "--commands"]),
         // After the schedule's name and its cron line.

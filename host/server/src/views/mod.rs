@@ -16,6 +16,7 @@ mod plot;
 mod show;
 mod subject;
 mod tree;
+mod usage;
 mod verify;
 mod why;
 
@@ -24,7 +25,7 @@ pub use diff::{Comparison, Diff, Mismatch, Totals};
 pub(crate) use events::tagged;
 pub use events::{EventRow, Events};
 pub use graph::{Drawing, Figure, Graph, Vertex};
-pub use list::{List, Listed};
+pub use list::{FollowList, List, Listed};
 pub(crate) use logs::Lines;
 pub use logs::{LogLine, Logs, Source};
 pub use mentions::Mention;
@@ -38,6 +39,7 @@ pub(crate) use subject::find_node_in;
 pub use subject::{Subject, find_run};
 pub(crate) use tree::of as tree_of;
 pub use tree::{Branch, Twig};
+pub use usage::{Account, Share, Usage};
 pub use verify::{LatestHead, SignedHead, Verify};
 pub use why::{Act, Passage, Story, Why};
 

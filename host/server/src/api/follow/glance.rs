@@ -21,7 +21,7 @@ use crate::{
     views::{PendingItem, pending_of, tree_of},
 };
 
-const BETWEEN_TREES: Duration = Duration::from_millis(100);
+const BETWEEN_TREES: Duration = Duration::from_millis(25);
 const BETWEEN_TALLIES: Duration = Duration::from_secs(5);
 /// The pause after a look, as a multiple of the time that it took.
 const REST: u32 = 20;
