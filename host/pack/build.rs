@@ -2,7 +2,16 @@
 
 use std::{env, fmt::Write, fs, path::Path};
 
-const CARRIED: [&str; 5] = ["guest-sdk", "host/pack/templates", "plugins/linkcheck", "plugins/tables", "wit"];
+const CARRIED: &[&str] = &[
+    "guest-sdk",
+    "host/pack/templates",
+    "plugins/agent",
+    "plugins/deliver",
+    "plugins/linkcheck",
+    "plugins/script",
+    "plugins/tables",
+    "wit",
+];
 
 fn main() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");

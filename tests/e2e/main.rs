@@ -1,18 +1,25 @@
 //! Tests that use `plane` as people do: the real binary, real guests and real signals.
 
+mod agent;
 mod audit;
 mod cli;
 mod configuration;
 mod conformance;
+mod deliveries;
 mod examples;
 mod forks;
 mod js;
+mod models;
 mod network;
 mod packs;
+mod programs;
 mod projects;
+mod protocols;
 mod python;
 mod recovery;
 mod rust_sdk;
 mod sandbox;
 mod schedules;
+mod script;
 pub mod support;
+mod tools;

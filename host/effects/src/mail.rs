@@ -57,7 +57,8 @@ impl MailServer {
             _ => return Err(unusable()),
         };
         let from = from.trim().parse().map_err(|error| {
-            Failure::invalid(format!("`from` is not an address: {error}")).hint("write it like `Name <name@example.com>`")
+            Failure::invalid(format!("`from` is not an address: {error}"))
+                .hint("write it like `Name <name@example.com>`")
         })?;
         let login = login.map(|(user, password)| {
             let grant = SecretGrant::parse(&format!("MAIL_PASSWORD={password}@{host}"), "/".as_ref());
@@ -129,10 +130,13 @@ pub(crate) async fn check(
                 server.login.iter().for_each(|(_, password)| run.keyring.distrust(password));
                 // Its words on a login could hold the password in any encoding.
                 let code = error.status().filter(|_| login.is_some());
-                let why = code.map_or_else(|| error.to_string(), |code| format!("it turned down the login with {code}"));
+                let why =
+                    code.map_or_else(|| error.to_string(), |code| format!("it turned down the login with {code}"));
                 return Acted::Replied(failure(why), Verdict::NotApplied);
             }
-            Err(_) => return Acted::Replied(EffectReply::Failed(Limit::EffectTime.exceeded(time)), Verdict::NotApplied),
+            Err(_) => {
+                return Acted::Replied(EffectReply::Failed(Limit::EffectTime.exceeded(time)), Verdict::NotApplied);
+            }
         };
         let why = match timeout_at(deadline, link.send(message.envelope(), &message.formatted())).await {
             Ok(Ok(receipt)) => {

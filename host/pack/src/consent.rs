@@ -11,7 +11,9 @@ use std::{
 
 use plane_graph::{
     Failure, Time,
-    grants::{Access, EnvGrant, FileGrant, Grants, NetGrant, SecretGrant, SecretSource, ServiceGrant, Target, files::tidy},
+    grants::{
+        Access, EnvGrant, FileGrant, Grants, NetGrant, SecretGrant, SecretSource, ServiceGrant, Target, files::tidy,
+    },
     text::shorten,
 };
 use serde::{Deserialize, Serialize};

@@ -11,7 +11,7 @@ use crate::{
     tool,
 };
 
-pub const NAMES: [&str; 2] = ["linkcheck", "tables"];
+pub const NAMES: &[&str] = &["agent", "deliver", "linkcheck", "script", "tables"];
 
 /// Builds one of [`NAMES`].
 pub async fn build(name: &str, cache: &Cache) -> Result<Pack, Failure> {
@@ -22,5 +22,6 @@ pub async fn build(name: &str, cache: &Cache) -> Result<Pack, Failure> {
     let source = source.replacing("[lib]", "[workspace]\n\n[lib]");
     Files::default().with(name, source).with(SDK_DIRECTORY, Rust.sdk()?).write_into(&place)?;
     tool::say(&format!("building {name}, which comes with plane"));
-    Pack::assemble(&Project::open(&place.join(name))?, Purpose::Release, cache).await
+    // Python and JavaScript then run on the interpreters that every project shares.
+    Pack::assemble(&Project::open(&place.join(name))?, Purpose::Quick, cache).await
 }

@@ -93,7 +93,9 @@ impl Request {
             Kind::Read | Kind::Write if Path::new(what).components().any(|part| part == Component::ParentDir) => {
                 problem("a requested path cannot hold `..`")
             }
-            kind if kind != Kind::Secret && !kind.is_files() && what.contains(';') => problem("only the user can give a grant options"),
+            kind if kind != Kind::Secret && !kind.is_files() && what.contains(';') => {
+                problem("only the user can give a grant options")
+            }
             Kind::Net => self.scope().map(drop),
             Kind::Env if what.contains('=') => problem("it names a variable, without a value"),
             Kind::Env => EnvGrant::parse(what, |_| Some(String::new())).map(drop),
@@ -155,7 +157,10 @@ impl Request {
                 let is_plain = |request: &Self| request.scope().is_ok_and(|scope| scope.is_plain_only());
                 own == theirs && holds_scope() && is_plain(self) >= is_plain(other)
             }
-            (own, theirs) if own == theirs && let Some(service) = own.service() => {
+            (own, theirs)
+                if own == theirs
+                    && let Some(service) = own.service() =>
+            {
                 self.shared_name(other).is_some_and(|shared| service.parse_name(&other.what) == Ok(shared))
             }
             (own, theirs) => own == theirs && self.what == other.what,
@@ -276,7 +281,9 @@ pub fn dangers(requests: &[&Request]) -> Vec<&'static str> {
         homes.iter().any(|home| path.strip_prefix(home).is_ok_and(|rest| rest.to_string_lossy().starts_with('.')))
     };
     let reaches = |test: fn(&Scope) -> bool| {
-        any(&|it| matches!(it.kind, Kind::Net | Kind::Secret | Kind::Agent) && it.scope().is_ok_and(|scope| test(&scope)))
+        any(&|it| {
+            matches!(it.kind, Kind::Net | Kind::Secret | Kind::Agent) && it.scope().is_ok_and(|scope| test(&scope))
+        })
     };
     let is_way_out = |it: &Request| matches!(it.kind, Kind::Net | Kind::Model | Kind::Tool | Kind::Agent | Kind::Mail);
     let found = [

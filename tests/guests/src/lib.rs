@@ -1,4 +1,7 @@
 mod cli;
+mod models;
 mod network;
+mod programs;
 mod recovery;
 mod sandbox;
+mod tools;

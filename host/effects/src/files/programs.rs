@@ -31,7 +31,9 @@ impl FileSession {
         blocking(move || match planner.find(&path, Want { access, follow: true, directory }) {
             Ok(place) => Ok(place.real),
             Err(Stop::Refused(refusal)) => Err(refusal),
-            Err(Stop::Error(error)) => Err(Failure::invalid(format!("cannot use `{}`: {error:?}", shorten(&path, 300)))),
+            Err(Stop::Error(error)) => {
+                Err(Failure::invalid(format!("cannot use `{}`: {error:?}", shorten(&path, 300))))
+            }
         })
         .await
     }
@@ -49,7 +51,8 @@ impl FileSession {
                     || shared.homes.leads_to_one(&path)
                     || Dir::open_ambient_dir(&path, ambient_authority()).is_ok_and(holds_other)
                 {
-                    let message = format!("a program cannot be given `{}`, which may hold a plane home", path.display());
+                    let message =
+                        format!("a program cannot be given `{}`, which may hold a plane home", path.display());
                     return Err(Failure::new(FailureKind::Refused, message)
                         .hint("grant, or have the step keep, only the directories that the program needs"));
                 }

@@ -11,14 +11,26 @@ use tokio::process::{Child, Command};
 /// Dropping it kills every process in it.
 pub(crate) struct Group {
     leader: Child,
+    is_gentle: bool,
 }
 
 impl Group {
     pub fn new() -> io::Result<Self> {
+        Self::start(false)
+    }
+
+    /// Its processes get a second to end by themselves, and another after SIGTERM.
+    pub fn gentle() -> io::Result<Self> {
+        Self::start(true)
+    }
+
+    fn start(is_gentle: bool) -> io::Result<Self> {
+        let warning = if is_gentle { "sleep 1; kill -s TERM 0; sleep 1;" } else { "" };
+        let script = format!("trap '' HUP INT TERM; read -r _; {warning} kill -s KILL 0");
         let mut leader = Command::new("/bin/sh");
-        leader.args(["-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0"]).env_clear().current_dir("/");
+        leader.args(["-c", &script]).env_clear().current_dir("/");
         leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        Ok(Self { leader: leader.spawn()? })
+        Ok(Self { leader: leader.spawn()?, is_gentle })
     }
 
     /// For [`Command::process_group`]. It is never reused, as the leader is not reaped before the drop.
@@ -29,7 +41,7 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        if let Some(group) = Pid::from_raw(self.id()) {
+        if let Some(group) = Pid::from_raw(self.id()).filter(|_| !self.is_gentle) {
             let _ = kill_process_group(group, Signal::KILL);
         }
     }

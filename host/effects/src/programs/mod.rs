@@ -100,7 +100,8 @@ pub(crate) async fn check(call: &Invocation, attempt: &Attempt<'_>, files: &File
         digest_only: false,
         action: Box::pin(async move {
             let _turn = turn;
-            let failed = |failure: Failure, verdict| Acted::Replied(EffectReply::Failed(failure.context(&name)), verdict);
+            let failed =
+                |failure: Failure, verdict| Acted::Replied(EffectReply::Failed(failure.context(&name)), verdict);
             match run.perform(command, terms, open).await {
                 Ok(Ok(finished)) => Acted::Replied(EffectReply::Program(finished), Verdict::Applied),
                 Ok(Err(stopped)) => failed(stopped, Verdict::Unclear),

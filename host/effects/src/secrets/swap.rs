@@ -142,7 +142,9 @@ impl Swapper<'_> {
             output.extend(&text[done..start]);
             match place {
                 Place::Header(_) => output.extend(value),
-                Place::Parameter(_) | Place::Path => output.extend(percent_encode(&value, RESERVED).flat_map(str::bytes)),
+                Place::Parameter(_) | Place::Path => {
+                    output.extend(percent_encode(&value, RESERVED).flat_map(str::bytes))
+                }
             }
             done = start + length;
         }

@@ -95,7 +95,7 @@ impl FileGrant {
     }
 
     /// Whether a guest could read the file at `path`, or change a link on the way to it.
-    pub(super) fn exposes(&self, path: &Path) -> bool {
+    pub fn exposes(&self, path: &Path) -> bool {
         let links = path.ancestors().filter(|ancestor| ancestor.is_symlink());
         let mut holders = links.filter_map(|link| link.parent()?.canonicalize().ok());
         self.covers(&path.canonicalize().unwrap_or_else(|_| tidy(path)), Access::Read)

@@ -116,7 +116,7 @@ pub struct ServiceGrant {
     pub ask: bool,
     /// What the operator says follows when a use is left without a result.
     pub class: Option<Class>,
-    /// For an agent: where its name may lead, as in a network grant.
+    /// For an agent: where its name may lead, as in a network grant. For a model: its base URL, or its script.
     pub at: Vec<String>,
     pub program: ProgramTerms,
 }
@@ -150,6 +150,7 @@ impl ServiceGrant {
                 (Tool | Exec, "idempotent", None) => grant.class = Some(Class::Idempotent),
                 (Tool | Exec, "once", None) => grant.class = Some(Class::Once),
                 (Agent, "at", Some(addresses)) => grant.at.push(addresses.into()),
+                (Service::Model, "at", Some(place)) => grant.at = vec![place.into()],
                 (Exec, "network", None) => grant.program.network = true,
                 (Exec, "unconfined", None) => grant.program.unconfined = true,
                 (Exec, "needs", Some(path)) if path.starts_with('/') => grant.program.needs.push(path.into()),
@@ -158,7 +159,8 @@ impl ServiceGrant {
                         Tool => &["repeatable", "idempotent", "once"],
                         Agent => &["at=ADDRESS"],
                         Exec => &["repeatable", "idempotent", "once", "network", "unconfined", "needs=/PATH"],
-                        Service::Model | Service::Mail => &[],
+                        Service::Model => &["at=URL"],
+                        Service::Mail => &[],
                     };
                     return Err(unknown_option(&option, own.iter().copied().chain(["ask"])));
                 }
@@ -185,7 +187,8 @@ impl fmt::Display for ServiceGrant {
         words.extend(self.class.map(|class| format!("{class:?}").to_lowercase()));
         words.extend(self.at.iter().map(|addresses| format!("at={addresses}")));
         words.extend(needs.iter().map(|path| format!("needs={}", path.display())));
-        words.extend([(network, "network"), (unconfined, "unconfined")].iter().filter(|it| *it.0).map(|it| it.1.into()));
+        words
+            .extend([(network, "network"), (unconfined, "unconfined")].iter().filter(|it| *it.0).map(|it| it.1.into()));
         let verb = if self.ask { "ask" } else { "allow" };
         write!(f, "--{verb}-{} {}", self.service.key(), shell_word(&words.join("; ")))
     }

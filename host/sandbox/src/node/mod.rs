@@ -2,6 +2,7 @@
 //!
 //! Invariant: each is one call at most, and the host checks its arguments.
 
+pub mod dialogue;
 mod services;
 mod values;
 
