@@ -23,3 +23,4 @@ mod schedules;
 mod script;
 pub mod support;
 mod tools;
+mod web;

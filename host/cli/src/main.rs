@@ -8,6 +8,7 @@ mod output;
 mod packs;
 mod params;
 mod remote;
+mod switch;
 mod target;
 mod tui;
 mod views;
@@ -100,9 +101,11 @@ commands! {
     Mcp(commands::mcp::Args),
     Schedule(commands::schedule::Args),
     Tui(tui::Args),
+    Ui(commands::ui::Args),
     Serve(commands::serve::Args),
     Token(commands::token::Args),
     Hook(commands::hook::Args),
+    Switch(switch::Args),
     Store(commands::store::Args),
     Config(commands::config::Args),
     Tools(commands::tools::Args),
@@ -152,7 +155,8 @@ impl Command {
     async fn run_in_step(self, context: &Context) -> Result {
         let is_shared = commands::fleet::is_shared(context);
         let changes = is_shared && matches!(self, Self::Install(_) | Self::Uninstall(_) | Self::Grants(_));
-        let reads = matches!(self, Self::Run(_) | Self::Inspect(_) | Self::Packs(_) | Self::Schedule(_) | Self::Hook(_));
+        let reads =
+            matches!(self, Self::Run(_) | Self::Inspect(_) | Self::Packs(_) | Self::Schedule(_) | Self::Hook(_));
         if changes || (is_shared && reads) {
             context.call(&SyncPacks).await?;
         }

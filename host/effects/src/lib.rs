@@ -3,12 +3,15 @@
 //! Invariant: nothing here records or replays, and nothing leaves the host before the engine polls
 //! a permit's action.
 
+mod agents;
 pub mod files;
 mod http;
 mod mail;
+pub mod model;
 mod programs;
 mod run;
 mod secrets;
+pub mod tools;
 
 use std::{
     path::PathBuf,
@@ -22,6 +25,7 @@ use plane_graph::{
     file::FileCall,
     grants::Grants,
     seam::{Acted, Attempt, Denial, Effects, NodeContext, Permit, World},
+    usage::Meter,
 };
 
 use self::{
@@ -30,7 +34,7 @@ use self::{
     run::Runs,
 };
 pub use self::{
-    http::{DEFAULT_CONCURRENCY, Direct, HostLimit, Proxy, Resolver, own},
+    http::{DEFAULT_CONCURRENCY, Direct, HostLimit, Proxy, Resolver, SharedGate, own},
     mail::MailServer,
     programs::locate_program,
     run::{Stdin, Supplies},
@@ -49,6 +53,10 @@ pub struct Options {
     pub host_limits: Vec<HostLimit>,
     /// For a run whose client supplied none.
     pub proxy: Proxy,
+    /// For a run whose client supplied none.
+    pub keys: Option<model::KeyVariables>,
+    /// For a worker: a secret that comes from a variable is read from this process's own.
+    pub reads_variables: bool,
     pub resolver: Arc<dyn Resolver>,
     /// DER certificates to trust beside the system's.
     pub extra_roots: Vec<Vec<u8>>,
@@ -63,6 +71,8 @@ impl Options {
             configure: Arc::new(|_| Ok(Vec::new())),
             host_limits: Vec::new(),
             proxy: Proxy::from_env(),
+            keys: None,
+            reads_variables: false,
             resolver: Arc::new(SystemResolver),
             extra_roots: Vec::new(),
         }
@@ -78,16 +88,29 @@ struct Shared {
     files: Files,
     http: Arc<Client>,
     runs: Runs,
+    models: model::Models,
+    tools: tools::Pool,
     mail: parking_lot::Mutex<Option<Arc<MailServer>>>,
     configure: Configure,
 }
 
 impl Outside {
     pub fn new(options: Options) -> Self {
-        let (http, runs) = (Arc::new(Client::new(&options)), Runs::new(&options.home));
-        let Options { home, mut protected, configure, .. } = options;
+        let (http, runs) = (Arc::new(Client::new(&options)), Runs::new(&options.home, options.reads_variables));
+        let Options { home, mut protected, configure, keys, .. } = options;
+        let models = model::Models { catalog: Default::default(), variables: keys.map(Arc::new), client: http.clone() };
         protected.push(home.clone());
-        Self(Arc::new(Shared { home, files: Files::new(protected), http, runs, mail: Default::default(), configure }))
+        let tools = tools::Pool::new(home.clone());
+        Self(Arc::new(Shared {
+            home,
+            files: Files::new(protected),
+            http,
+            runs,
+            models,
+            tools,
+            mail: Default::default(),
+            configure,
+        }))
     }
 
     /// Takes effect at once, for waiting requests too.
@@ -95,8 +118,32 @@ impl Outside {
         self.0.http.gates.set_limits(limits);
     }
 
+    pub fn set_models(&self, catalog: model::Catalog) {
+        *self.0.models.catalog.lock() = Arc::new(catalog);
+    }
+
+    /// Refuses grants under which a guest could read the file of a model's key.
+    pub fn check_model_keys(&self, grants: &Grants) -> Result<(), Failure> {
+        let secrets = self.0.models.catalog.lock().secrets().cloned().collect();
+        Grants { files: grants.files.clone(), secrets, ..Grants::default() }.check_exposure()
+    }
+
     pub fn set_mail_server(&self, server: Option<MailServer>) {
         *self.0.mail.lock() = server.map(Arc::new);
+    }
+
+    pub fn set_tool_servers(&self, servers: Vec<tools::ToolServer>) {
+        self.0.tools.set_servers(servers);
+    }
+
+    /// Whether a server holds a call open while a person has its question. The call would end with this process.
+    pub fn holds_calls(&self) -> bool {
+        self.0.runs.any(|run| !run.interrupted.is_empty())
+    }
+
+    /// Has the limits that name a host hold for other processes' requests too. Only the first call counts.
+    pub fn share_host_limits(&self, gate: SharedGate) {
+        _ = self.0.http.gates.shared.set(gate);
     }
 
     /// Adds to what is held in memory for `run`. It comes before the run starts, resumes or retries.
@@ -111,6 +158,11 @@ impl Outside {
     /// Where the fork `run` keeps its changes to files.
     pub fn overlay(&self, run: RunId) -> Overlay {
         Overlay::new(&self.0.home, run)
+    }
+
+    /// The runs for which anything is held in memory.
+    pub fn remembered(&self) -> Vec<RunId> {
+        self.0.runs.ids()
     }
 
     /// Drops what is held in memory for a run that has ended.
@@ -150,6 +202,7 @@ impl Effects for Session {
                 let http = self.http.get_or_init(|| HttpSession::new(self.shared.http.clone(), run()));
                 http.clone().check(call, &attempt).await
             }
+            Effect::Model(_) => self.check_metered(attempt, Arc::new(Meter::new(None, |_| ()))).await,
             Effect::Stdin => {
                 let stdin = run().stdin.lock().clone();
                 Ok(traceless(async move {
@@ -166,12 +219,18 @@ impl Effects for Session {
                 Ok(traceless(async move { applied(config.map(EffectReply::Config)) }))
             }
             Effect::Program(call) => programs::check(call, &attempt, &self.files).await.map_err(Denial::Refused),
+            Effect::Tool(call) => Box::pin(tools::check(&self.shared.tools, &run(), call, &attempt)).await,
+            Effect::Agent(call) => agents::check(self.shared.http.clone(), run(), call, &attempt).await,
             Effect::Mail(mail) => {
                 let server = self.shared.mail.lock().clone();
                 mail::check(mail, &attempt, server, run()).await
             }
-            other => Err(Denial::Refused(Failure::error(format!("this plane cannot {}", other.describe())))),
         }
+    }
+
+    async fn check_metered(&self, attempt: Attempt<'_>, meter: Arc<Meter>) -> Result<Permit, Denial> {
+        let Effect::Model(call) = attempt.effect else { return self.check(attempt).await };
+        self.shared.models.check(call, &attempt, &self.node, self.shared.runs.get(self.node.run), meter).await
     }
 
     fn holds_open(&self) -> bool {

@@ -77,18 +77,19 @@ pub(crate) struct Run {
 }
 
 pub(crate) struct Runs {
+    reads_variables: bool,
     pub vaults: Arc<Vaults>,
     open: Mutex<HashMap<RunId, Arc<Run>>>,
 }
 
 impl Runs {
-    pub fn new(home: &Path) -> Self {
-        Self { vaults: Arc::new(Vaults::new(home)), open: Mutex::default() }
+    pub fn new(home: &Path, reads_variables: bool) -> Self {
+        Self { reads_variables, vaults: Arc::new(Vaults::new(home)), open: Mutex::default() }
     }
 
     pub fn get(&self, id: RunId) -> Arc<Run> {
         let new = || Run {
-            keyring: Keyring::default(),
+            keyring: Keyring::new(self.reads_variables),
             vault: Vault::new(self.vaults.clone(), id),
             interrupted: Arc::default(),
             agents: Default::default(),
@@ -114,6 +115,10 @@ impl Runs {
 
     pub fn any(&self, holds: impl Fn(&Run) -> bool) -> bool {
         self.open.lock().values().any(|run| holds(run))
+    }
+
+    pub fn ids(&self) -> Vec<RunId> {
+        self.open.lock().keys().copied().collect()
     }
 
     pub fn forget(&self, id: RunId) {

@@ -139,6 +139,12 @@ impl Follower {
         &self.feed.log
     }
 
+    /// The reports of progress that events have overtaken, for a follower that is about to leave.
+    pub fn last_progress(&mut self) -> impl Iterator<Item = Update> {
+        let reports = (0..=self.progress.len()).filter_map(|_| self.progress.try_recv().ok());
+        reports.map(|(node, progress)| Update::Progress(node, progress))
+    }
+
     /// Waits for news, also after the run has ended, since a retry may follow. Safe to cancel.
     pub async fn next(&mut self) -> Result<Update, Failure> {
         loop {

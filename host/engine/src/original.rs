@@ -13,7 +13,7 @@ use plane_graph::{
     Digest, Failure, Json, NodeId, RunId, Seq,
     call::{Reply, Request},
     effect::{Class, Effect, Verdict},
-    event::{Answer, CallKind, Decision, Kind, Payload, Settings},
+    event::{Answer, CallKind, Decision, Fork, Kind, Payload, Settings},
     file::{FileCall, Mount},
     fold::{Entry, EntryKind, RunState},
     grants::files::tidy,
@@ -60,6 +60,8 @@ pub(crate) struct Original {
     /// For each node type, the answers about its surroundings that its first node got.
     settings: HashMap<SmolStr, Vec<Seq>>,
     pub mounts: Vec<Mount>,
+    /// What it replaced, if it is a fork itself.
+    pub fork: Box<Fork>,
 }
 
 /// The paths that the original has changed so far.
@@ -108,7 +110,8 @@ impl Original {
         }
         let mounts = log.kept::<Settings>(state.settings).await?.unwrap_or_default().grants.mounts();
         let (occurrences, children, settings) = Default::default();
-        let mut original = Self { log, cut, occurrences, children, settings, mounts };
+        let fork = state.launch.fork.clone().unwrap_or_default();
+        let mut original = Self { log, cut, occurrences, children, settings, mounts, fork };
         original.index_nodes(&state).await?;
         original.index_effects(&state).await?;
         Ok(Some(original.into()))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytesize::{ByteSize, GIB, MIB};
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, FailureKind, text::suggest};
+use crate::{Failure, FailureKind, text::suggest, usage::Money};
 
 /// A limit that `--max-NAME` sets, or `NAME=VALUE` in a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub enum Limit {
     Nodes,
     Disk,
     Record,
+    Tokens,
+    Cost,
 }
 
 #[derive(Clone, Copy)]
@@ -26,11 +28,12 @@ enum Unit {
     Bytes,
     Millis,
     Count,
+    Money,
 }
 
 impl Limit {
     /// In the order in which [`Limits`] stores them.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Memory,
         Self::Compute,
         Self::EffectTime,
@@ -40,6 +43,8 @@ impl Limit {
         Self::Nodes,
         Self::Disk,
         Self::Record,
+        Self::Tokens,
+        Self::Cost,
     ];
 
     /// Name, unit, default and meaning.
@@ -54,6 +59,8 @@ impl Limit {
             Self::Nodes => ("nodes", Unit::Count, 2_000_000, "nodes in a run"),
             Self::Disk => ("disk", Unit::Bytes, 4 * GIB, "bytes that a run writes to files"),
             Self::Record => ("record", Unit::Bytes, 8 * GIB, "bytes that a run records"),
+            Self::Tokens => ("tokens", Unit::Count, 20_000_000, "tokens that a run's model calls use"),
+            Self::Cost => ("cost", Unit::Money, 100 * Money::UNIT, "cost of a run's model calls"),
         }
     }
 
@@ -82,6 +89,7 @@ impl Limit {
             Unit::Bytes => text.parse::<ByteSize>().map(|size| size.0).map_err(|_| unreadable("256MiB")),
             Unit::Millis => parse_duration(text).map(|span| span.as_millis().try_into().unwrap_or(u64::MAX)),
             Unit::Count => text.replace('_', "").parse().map_err(|_| unreadable("1000")),
+            Unit::Money => text.parse().map(|Money(amount)| amount),
         }
     }
 
@@ -90,6 +98,7 @@ impl Limit {
             Unit::Bytes => ByteSize(amount).display().iec().to_string(),
             Unit::Millis => humantime::format_duration(Duration::from_millis(amount)).to_string(),
             Unit::Count => amount.to_string(),
+            Unit::Money => Money(amount).to_string(),
         }
     }
 
@@ -113,7 +122,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, Failure> {
     Err(Failure::invalid(format!("`{text}` is not a duration")).hint(hint))
 }
 
-/// An amount for every [`Limit`]: bytes, milliseconds or a count.
+/// An amount for every [`Limit`]: bytes, milliseconds, a count or [`Money`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Vec<u64>", into = "Vec<u64>")]
 pub struct Limits([u64; Limit::ALL.len()]);

@@ -167,3 +167,34 @@ impl ModelCall {
         format!("{verb} the model {}", shorten(self.model(), 200))
     }
 }
+
+impl ModelReply {
+    /// What it says, without who said it, or the ids of its proposals.
+    pub fn gist(&self) -> String {
+        match self {
+            Self::Chat(completion) => completion.message.gist(),
+            Self::Embed(Embeddings { vectors, .. }) => format!("{} vectors", vectors.len()),
+        }
+    }
+
+    /// The provider and its model.
+    pub fn author(&self) -> (&str, &str) {
+        match self {
+            Self::Chat(completion) => (&completion.provider, &completion.model),
+            Self::Embed(embeddings) => (&embeddings.provider, &embeddings.model),
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        let (provider, model) = self.author();
+        format!("{provider}/{model}: {}", self.gist())
+    }
+}
+
+impl Message {
+    /// Its text, and then the tools that it proposes to call.
+    pub fn gist(&self) -> String {
+        let calls = self.tool_calls.iter().map(|call| format!("{}({})", call.name, call.arguments));
+        Vec::from_iter(Some(self.text.clone()).filter(|text| !text.is_empty()).into_iter().chain(calls)).join(" ")
+    }
+}

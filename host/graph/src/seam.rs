@@ -15,6 +15,7 @@ use crate::{
     grants::Grants,
     limits::Limits,
     step::Step,
+    usage::Meter,
 };
 
 /// Turns `.wasm` files into something that runs.
@@ -109,6 +110,11 @@ pub trait Effects: Send + Sync {
     /// permit's action is polled.
     async fn check(&self, attempt: Attempt<'_>) -> Result<Permit, Denial>;
 
+    /// As [`Self::check`], for a model call whose text and usage go to `meter`.
+    async fn check_metered(&self, attempt: Attempt<'_>, _meter: Arc<Meter>) -> Result<Permit, Denial> {
+        self.check(attempt).await
+    }
+
     /// Whether it holds something that could not be opened again, such as an unfinished response or
     /// a removed file. The engine then keeps it for the node's next sandbox.
     fn holds_open(&self) -> bool {
@@ -175,4 +181,6 @@ pub enum Acted {
     },
     /// Found out only while acting, as when a name resolves to a private address.
     Failed(Failure),
+    /// What a repeatable effect waits for has not come. The node is parked, and it is done again later.
+    NotYet,
 }

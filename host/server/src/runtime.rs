@@ -11,15 +11,15 @@ use plane_graph::{
     key::Key,
 };
 use plane_sandbox::{Compiler, Wasm};
-use plane_store::{Backend, Sqlite};
+use plane_store::Backend;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     sync::{Notify, watch},
-    task::JoinHandle,
+    task::{JoinHandle, JoinSet},
 };
 
 use crate::{
-    Home, Leaving, Tenure, api::input::Inputs, config::ConfigFile, otlp::Exporter, schedule::Schedules,
+    Home, Leaving, Tenure, api::input::Inputs, config::ConfigFile, fleet::Duty, otlp::Exporter, schedule::Schedules,
     supplies::Holders, wire::Build,
 };
 
@@ -39,8 +39,12 @@ pub struct Runtime {
     pub(crate) hooks: crate::hooks::Hooks,
     pub(crate) listener: crate::http::Listener,
     pub(crate) exposed_files: crate::offers::ExposedFiles,
+    pub(crate) served: crate::fleet::Served,
     pub(crate) inputs: Inputs,
     pub(crate) holders: Holders,
+    pub(crate) sessions: crate::web::Sessions,
+    /// Changes with each commit of any run.
+    pub(crate) commits: watch::Sender<()>,
     /// Changes with each commit of any child run.
     pub(crate) child_commits: watch::Sender<()>,
     /// Told when a run or a client is done.
@@ -66,12 +70,12 @@ impl Runtime {
     }
 
     /// Resumes every stored run that has work. The caller holds the home's lock.
-    pub(crate) async fn open(home: Home, program: PathBuf, tenure: Tenure) -> Result<Arc<Self>, Failure> {
+    pub(crate) async fn open(home: Home, program: PathBuf, tenure: Tenure, duty: Duty) -> Result<Arc<Self>, Failure> {
         raise_descriptor_limit();
         let build = Build::of(&program);
-        let (path, options) = (home.store(), Self::sandbox_options(&home, program));
-        let store = tokio::task::spawn_blocking(move || Ok(Sqlite::open(path)?));
-        let sandbox = tokio::task::spawn_blocking(move || Wasm::new(options));
+        let options = Self::sandbox_options(&home, program);
+        let store = tokio::spawn(home.clone().open_store(duty));
+        let sandbox = tokio::task::spawn_blocking(move || Wasm::new(options).map(crate::switch::WithReplay));
 
         let mut options = plane_effects::Options::new(home.path());
         // It may be a link to another disk, and whoever can write to it can run code as the host.
@@ -81,17 +85,21 @@ impl Runtime {
         options.configure = Arc::new(move |node| values.values_for(node));
         // One that started on demand has the variables of nobody in particular.
         options.keys = (tenure != Tenure::OnDemand).then(plane_effects::model::KeyVariables::from_env);
+        options.reads_variables = tenure == Tenure::Service && home.shared_store().is_some();
         let outside = Outside::new(options);
 
-        let (store, sandbox) = (opened(store).await?, opened(sandbox).await?);
+        let (store, sandbox) = (opened(store).await?, Arc::new(opened(sandbox).await?));
+        if store.fleet().is_some() {
+            outside.share_host_limits(crate::fleet::host_gate(store.clone()));
+        }
         let parts =
             Parts { store: store.clone(), sandbox, world: Arc::new(outside.clone()), clock: Arc::new(SystemClock) };
         let engine = Engine::new(parts, plane_engine::Options::default());
-        engine
-            .set_packs(crate::packs::Packs { shelf: plane_pack::shelf::Shelf::of(home.path()), store: store.clone() });
+        engine.set_packs(crate::packs::Packs { home: home.clone(), store: store.clone() });
         engine.set_exports(crate::api::fork::Exports(outside.clone()));
         engine.restore_index().await?;
         let key = Arc::new(home.key()?);
+        engine.enrol(key.public()).await?;
         engine.start_sealing(key.clone());
         let exporter = Exporter::open(&*store).await;
         let (exporter, unexported) = exporter.map_or_else(|why| (None, Some(why)), |exporter| (exporter, None));
@@ -111,8 +119,11 @@ impl Runtime {
             hooks: Default::default(),
             listener: Default::default(),
             exposed_files: Default::default(),
+            served: Default::default(),
             inputs,
             holders,
+            sessions: Default::default(),
+            commits: Default::default(),
             child_commits,
             worked: Notify::new(),
             stalled: Mutex::default(),
@@ -134,6 +145,17 @@ impl Runtime {
         Ok(runtime)
     }
 
+    /// All that goes on beside runs and requests. It stops when the set is dropped.
+    pub(crate) fn start_chores(self: &Arc<Self>) -> JoinSet<()> {
+        let (mut chores, exporting) = (JoinSet::new(), self.clone().keep_exporting());
+        chores.spawn(self.clone().keep_notifying());
+        chores.spawn(self.clone().keep_schedules());
+        chores.spawn(self.clone().keep_retention());
+        chores.spawn(self.clone().keep_in_step());
+        chores.spawn(async { _ = exporting.await });
+        chores
+    }
+
     fn observe(&self, run: RunId, news: Result<&Summary, &Failure>) {
         let summary = match news {
             Ok(summary) => summary,
@@ -149,6 +171,8 @@ impl Runtime {
         if summary.pending > 0 {
             self.hooks.askers.add(run);
         }
+        // It fails, and at no cost, if nobody listens.
+        let _ = self.commits.send(());
         if summary.status != RunStatus::Running {
             self.worked.notify_one();
         }
@@ -201,8 +225,8 @@ pub(crate) fn complain(what: impl Display) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
-async fn opened<T>(opening: JoinHandle<Result<T, Failure>>) -> Result<Arc<T>, Failure> {
-    opening.await.map_err(|error| Failure::error(error.to_string()))?.map(Arc::new)
+async fn opened<T>(opening: JoinHandle<Result<T, Failure>>) -> Result<T, Failure> {
+    opening.await.map_err(|error| Failure::error(error.to_string()))?
 }
 
 /// Each client, open file and connection takes one, and the usual soft limit is 1,024.

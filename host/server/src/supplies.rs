@@ -23,7 +23,8 @@ impl Holders {
 
 impl Runtime {
     pub(crate) fn supply(&self, run: RunId, supplies: Supplies) {
-        if supplies.secrets.iter().any(|(grant, _)| grant.source == SecretSource::Variable) {
+        let has_keys = supplies.keys.as_ref().is_some_and(|keys| !keys.0.is_empty());
+        if has_keys || supplies.secrets.iter().any(|(grant, _)| grant.source == SecretSource::Variable) {
             self.holders.0.lock().insert(run);
         }
         self.outside.supply(run, supplies);

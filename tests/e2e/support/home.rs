@@ -20,6 +20,8 @@ pub struct TestHome {
     pub work: PathBuf,
     /// A link of the test's own to the binary, which a rebuild during the test leaves alone.
     pub program: PathBuf,
+    /// `PLANE_STORE`, unless it is empty.
+    pub store: String,
     _directories: [TempDir; 2],
 }
 
@@ -41,7 +43,7 @@ impl TestHome {
         }
         symlink(&cache, path.join("cache")).unwrap();
         fs::hard_link(env!("CARGO_BIN_EXE_plane"), &program).unwrap();
-        Self { path, work, program, _directories: [root, bin] }
+        Self { path, work, program, store: String::new(), _directories: [root, bin] }
     }
 
     /// `plane` with these arguments, for a test that sets more before [`Running::start`].
@@ -56,6 +58,7 @@ impl TestHome {
             command.env_remove(name);
         }
         command.env("AWS_EC2_METADATA_DISABLED", "true");
+        command.env("PLANE_STORE", &self.store).env_remove("PGPASSWORD");
         command.env_remove("PLANE_SERVER").stdin(Stdio::null());
         command
     }

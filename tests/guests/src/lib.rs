@@ -5,3 +5,4 @@ mod programs;
 mod recovery;
 mod sandbox;
 mod tools;
+mod web;

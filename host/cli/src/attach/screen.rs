@@ -98,7 +98,8 @@ impl Screen {
             rows => format!("\r\x1b[{rows}A\x1b[J"),
         };
         out.push_str(text);
-        if let Some(terminal) = self.terminal.as_ref().filter(|_| !self.frozen && !self.mid_line && self.held.is_none()) {
+        if let Some(terminal) = self.terminal.as_ref().filter(|_| !self.frozen && !self.mid_line && self.held.is_none())
+        {
             let (rows, columns) = terminal.size();
             // The cursor cannot go back to rows that have scrolled away. The last one sums up the run.
             let room = usize::from(rows).saturating_sub(3);

@@ -85,7 +85,9 @@ impl Show {
             Report::Output { stderr: false, bytes } => pass_on(io::stdout(), &bytes, &mut self.partial[0])?,
             Report::Output { stderr: true, bytes } => drop(pass_on(io::stderr(), &bytes, &mut self.partial[1])),
             Report::Line(line) => self.screen.print(log_line(&line)),
-            Report::Tokens { node, name, call, text, last } => self.replies.add(&mut self.screen, (node, &name), call, &text, last),
+            Report::Tokens { node, name, call, text, last } => {
+                self.replies.add(&mut self.screen, (node, &name), call, &text, last)
+            }
             Report::Ended(node) => {
                 let failure = node.failure.as_ref().map(|message| format!(": {}", shorten(message, 200)));
                 self.screen.print(safe(&(headline(&node) + &failure.unwrap_or_default())).into());
@@ -103,7 +105,8 @@ impl Show {
 
     fn frame(&mut self, frame: &Frame) {
         let tree = frame.tree.iter().filter(|_| frame.nodes > 1 || !frame.status.has_ended()).map(branch);
-        let lines = tree.chain(progress_lines(frame)).chain([tally(self.run, frame)]).map(|line| safe(&line).into_owned());
+        let lines =
+            tree.chain(progress_lines(frame)).chain([tally(self.run, frame)]).map(|line| safe(&line).into_owned());
         if self.screen.is_live() {
             self.screen.draw(lines.collect())
         } else {

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use plane_effects::Supplies;
 use plane_engine::{ForkPoint, Moved, NewFork};
-use plane_graph::{Failure, Json, grants::Grants};
+use plane_graph::{
+    Failure, Json,
+    grants::{Grants, Service},
+};
 use plane_server::{
     api::{FindForkFiles, FindForkPoint, Fork},
     views::Subject,
@@ -25,7 +28,7 @@ use crate::{
     views::{subject::subject, text::safe},
 };
 
-/// Try a run again with another input, configuration or build, changing nothing unless you let it
+/// Try a run again with another input, configuration, model or build, changing nothing unless you let it
 #[derive(clap::Args)]
 pub struct Args {
     /// A run's id, the start of one, `last`, or a file that `plane export` wrote. `--help` after it lists its parameters
@@ -43,6 +46,9 @@ pub struct Args {
     /// Replace a value of the configuration, for this fork only
     #[arg(long, value_name = "KEY=VALUE")]
     config: Vec<String>,
+    /// Have this model answer in place of every other, or of the one that nodes call `OLD`
+    #[arg(long, value_name = "[OLD=]MODEL")]
+    model: Vec<String>,
     /// Tag the fork, for `plane ls --label`
     #[arg(long, value_name = "NAME=VALUE")]
     label: Vec<String>,
@@ -62,6 +68,7 @@ impl Args {
         let (permissions, timeout) = (self.grants.resolve()?, timeout(self.timeout.as_deref())?);
         let labels = self.label.iter().map(|text| label(text)).collect::<Result<_>>()?;
         let config = self.config.iter().map(|text| setting(text)).collect::<Result<_>>()?;
+        let models = self.model.iter().map(|text| replacement(text)).collect::<Result<_>>()?;
         let (mut run, with) = (subject(&self.run, None)?, builds(context, &self.with).await?);
         let (original, point) =
             context.call(&FindForkPoint { run: run.clone(), at: self.at.clone(), with: with.clone() }).await?;
@@ -72,10 +79,11 @@ impl Args {
 
         let (grants, limits) =
             (Some(permissions.grants).filter(|given| *given != Grants::default()), permissions.limits);
-        let supplies = match (&grants, &run) {
+        let mut supplies = match (&grants, &run) {
             (None, Subject::Stored(_)) => resupply(context, original, Default::default()).await?.1,
             _ => Supplies::gather(&grants.clone().unwrap_or_default()).map_err(Error::Usage)?,
         };
+        grants.iter().for_each(|grants| super::tools::supply(context, &mut supplies, grants));
         if let Subject::Stored(name) = &mut run {
             *name = original.to_string();
         }
@@ -88,6 +96,7 @@ impl Args {
             limits,
             labels,
             timeout,
+            models,
             ..NewFork::default()
         };
         let request = Fork::new(run, fork, supplies);
@@ -115,12 +124,18 @@ impl Args {
                 .hint("a plain command's own arguments go after `--`")),
             (words, _) if point.is_command => Ok(Some(Value::from(words).into())),
             (words, _) => {
-                let own = ["at", "input", "with", "config", "label", "timeout"].map(String::from);
+                let own = ["at", "input", "with", "config", "model", "label", "timeout"].map(String::from);
                 let base = whole.or(point.input.clone()).filter(|base| base.0.trim() != "null");
                 params::parse(Schema::new(point.node_type.input.as_ref()), &words, base, &own).map(Some)
             }
         }
     }
+}
+
+fn replacement(text: &str) -> Result<(String, String)> {
+    let (old, new) = text.split_once('=').unwrap_or((plane_graph::event::Fork::ANY_MODEL, text));
+    let name = |text| Service::Model.parse_name(text).map_err(|failure| Error::Usage(failure.context("`--model`")));
+    Ok((name(old)?, name(new)?))
 }
 
 fn setting(text: &str) -> Result<(String, String)> {

@@ -7,7 +7,7 @@ use plane_graph::{Failure, Json, description::NodeType, limits::parse_duration, 
 use plane_server::{
     api::{Plugin, Start},
     callers::{Desk, Entry},
-    mcp::{self, LocalTool},
+    mcp,
     offers::ListOffers,
     permissions::Permissions,
 };
@@ -37,11 +37,6 @@ pub struct Args {
     grants: GrantFlags,
 }
 
-/// The tools that work on this machine's files. They are never served over HTTP.
-fn local_tools() -> Vec<LocalTool> {
-    Vec::new()
-}
-
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
         let patience = self.wait.as_deref().map(parse_duration).transpose();
@@ -62,11 +57,15 @@ impl Args {
         entries.retain(|entry| self.nodes.is_empty() || self.nodes.contains(&entry.node.name));
         for Entry { start, .. } in &mut entries {
             start.supplies = Supplies::gather(&start.permissions.grants).map_err(Error::Usage)?;
+            super::tools::supply(context, &mut start.supplies, &start.permissions.grants);
         }
         // What a model does is not recorded as the person's own doing.
         let client = context.client.acting_as(format!("{} via mcp", context.client.user()));
+        let patience = patience.unwrap_or(mcp::USUAL_PATIENCE);
+        // These work on the machine's files, so a server for chosen targets does without them.
+        let local = if self.targets.is_empty() { plane_server::switch::tools(&client, patience) } else { Vec::new() };
         let desk = Desk::on_socket(client, entries, self.targets.len() == 1);
-        Ok(mcp::serve_stdio(desk, local_tools(), patience.unwrap_or(mcp::USUAL_PATIENCE)).await?)
+        Ok(mcp::serve_stdio(desk, local, patience).await?)
     }
 
     async fn entries_of(&self, context: &Context, path: &Path, permissions: &Permissions) -> Result<Vec<Entry>> {
@@ -88,6 +87,10 @@ impl Args {
             ..Start::new(target.pins(), "", Json::null())
         };
         target.apply_consent(&mut start)?;
+        if crate::remote::is_chosen() {
+            let offer = target.is_offered.then(|| target.main.pin.name.to_string());
+            (start.source, start.directory, start.offer) = (None, None, offer);
+        }
         let entry = |(plugin, node): (&Plugin, &NodeType)| {
             let mut start = Start { node: node.name.clone(), ..start.clone() };
             start.plugins.sort_by_key(|pin| *pin != plugin.pin);

@@ -49,7 +49,7 @@ fn lines(Comparison { runs, alike, differing, differences, .. }: &Comparison) ->
     };
     lines.push(String::new());
     let row = |name: &str, cell: fn(&Totals) -> String| [name.into(), cell(&runs[0]), cell(&runs[1])];
-    lines.extend(table([
+    let rows = [
         ["", "A", "B"].map(String::from),
         row("run", |run| run.id.to_string()),
         row("status", |run| run.status.name().into()),
@@ -61,7 +61,15 @@ fn lines(Comparison { runs, alike, differing, differences, .. }: &Comparison) ->
         row("took", |run| span(Duration::from_micros(run.took_micros))),
         row("recorded", |run| count(run.record_bytes, "byte")),
         row("written", |run| count(run.disk_bytes, "byte")),
-    ]));
+    ];
+    let usage = [
+        row("models", |run| Vec::from_iter(run.models.iter().cloned()).join(", ")),
+        row("model calls", |run| run.usage.unwrap_or_default().calls.to_string()),
+        row("tokens", |run| run.usage.map_or("0".into(), |usage| usage.tokens_text())),
+        row("cost", |run| run.usage.map_or("0".into(), |usage| usage.cost_text())),
+    ];
+    let has_usage = runs.iter().any(|run| run.usage.is_some());
+    lines.extend(table(rows.into_iter().chain(usage.into_iter().filter(|_| has_usage))));
     lines.push(String::new());
     let outcomes = ["A", "B"].iter().zip(runs);
     lines.extend(outcomes.filter_map(|(side, run)| Some(format!("result of {side}  {}", run.outcome.as_ref()?))));

@@ -48,6 +48,7 @@ fn facts(run: &Shown) -> Vec<(&'static str, String)> {
     facts.extend(run.key.clone().map(|key| ("key", key)));
     facts.extend(run.labels.iter().map(|(name, value)| ("label", format!("{name}={value}"))));
     facts.extend(run.grants.iter().map(|grant| ("grant", grant.clone())));
+    facts.extend(run.usage.map(|usage| ("models", format!("{}, {usage}", count(usage.calls, "call")))));
     facts.extend((run.erased > 0).then(|| ("erased", count(run.erased, "value"))));
     facts.extend(run.restored.then(|| ("restored", format!("writes wait until `plane store release {}`", run.id))));
     let absent = if run.erased > 0 { "(erased, or large)" } else { "(large: `--json` prints it)" };

@@ -6,7 +6,7 @@ use plane_graph::{Failure, FailureKind, limits::Limit};
 use tokio::time::{Instant, timeout_at};
 
 #[derive(Clone, Copy)]
-pub(super) struct Deadline {
+pub(crate) struct Deadline {
     pub at: Instant,
     span_ms: u64,
     /// The guest set it, rather than the limit `effect-time`.

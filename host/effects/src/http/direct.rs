@@ -5,10 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::Response;
 use hyper::body::Incoming;
-use plane_graph::{
-    Failure,
-    grants::{Grants, NetGrant, Target},
-};
+use plane_graph::{Failure, grants::Target};
 
 use super::{
     Proxy, SystemResolver,
@@ -38,8 +35,7 @@ impl Direct {
         body: Bytes,
     ) -> Result<Response<Incoming>, Failure> {
         let origin = &target.origin;
-        let anywhere = NetGrant::parse(&format!("{origin}; at=0.0.0.0/0; at=::/0"), false)?;
-        let access = Grants { net: vec![anywhere], ..Grants::default() }.net_access(target)?;
+        let access = super::service::anywhere(target)?;
         let route = Route { origin: origin.clone(), via: self.proxy.towards(origin)? };
         let headers = headers.iter().map(|&(name, value)| (name.into(), value.as_bytes().to_vec())).collect();
         let mut parts = Swapped::default();

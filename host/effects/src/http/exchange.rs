@@ -34,7 +34,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(2);
 const PATIENCE_WITHOUT_LENGTH: Duration = Duration::from_millis(250);
 
-pub(super) enum Fault {
+pub(crate) enum Fault {
     Unsent(Failure),
     Lost(Failure),
 }
@@ -62,7 +62,8 @@ pub(super) struct Received {
 
 impl Exchange {
     pub async fn send(self, request: Request<Full<Bytes>>, deadline: Deadline) -> Result<Received, Fault> {
-        let (connection, response) = self.deliver(request, deadline).await?;
+        let (connection, response) =
+            self.client.deliver(request, &self.route, &self.access, self.class, self.timeouts, deadline).await?;
         let Self { client, run, target, route, swapped, timeouts, .. } = self;
         let (head, incoming) = response.into_parts();
         if head.status == StatusCode::UNAUTHORIZED {
@@ -78,27 +79,31 @@ impl Exchange {
         let body = Body::new(origin, &head.headers, incoming, filter, timeouts.between_bytes_ms, release);
         Ok(Received { status: head.status, headers, body, is_stream, is_bodiless })
     }
+}
 
-    async fn deliver(
+impl Client {
+    pub(super) async fn deliver(
         &self,
         mut request: Request<Full<Bytes>>,
+        route: &Route,
+        access: &NetAccess,
+        class: Class,
+        timeouts: Timeouts,
         deadline: Deadline,
     ) -> Result<(Connection, Response<Incoming>), Fault> {
-        let Self { client, route, access, .. } = self;
         let no_reply = |failure: Failure| failure.context(format!("no reply from {}", route.origin));
         loop {
-            let pooled = client.pool.take(route, access, self.class).await;
+            let pooled = self.pool.take(route, access, class).await;
             let is_fresh = pooled.is_none();
             let mut connection = match pooled {
                 Some(connection) => connection,
                 None => {
-                    let opened =
-                        deadline.or_after(self.timeouts.connect_ms).bound(client.connector.open(route, access)).await;
+                    let opened = deadline.or_after(timeouts.connect_ms).bound(self.connector.open(route, access)).await;
                     opened.map_err(no_reply).flatten().map_err(Fault::Unsent)?
                 }
             };
             let sent =
-                deadline.or_after(self.timeouts.first_byte_ms).bound(connection.sender.try_send_request(request)).await;
+                deadline.or_after(timeouts.first_byte_ms).bound(connection.sender.try_send_request(request)).await;
             let mut error = match sent.map_err(|failure| Fault::Lost(no_reply(failure)))? {
                 Ok(response) => return Ok((connection, response)),
                 Err(error) => error,

@@ -3,7 +3,13 @@
 //! Invariant: requests to one origin pass in the order of their arrival, from all runs together,
 //! under the limits that hold at that moment.
 
-use std::{collections::HashMap, num::NonZeroU32, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    num::NonZeroU32,
+    pin::Pin,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use plane_graph::{
@@ -50,23 +56,33 @@ struct Gate {
 }
 
 /// A place among the requests in flight.
-pub(super) struct Pass(Arc<Gate>);
+pub(crate) struct Pass {
+    gate: Arc<Gate>,
+    _shared: Option<SharedPass>,
+}
+
+type SharedPass = Box<dyn Send + Sync>;
+/// Waits for a place among the requests of all processes to an origin, given its concurrency and interval.
+pub type SharedGate = Box<
+    dyn Fn(String, Option<u64>, Duration) -> Pin<Box<dyn Future<Output = Option<SharedPass>> + Send>> + Send + Sync,
+>;
 
 impl Drop for Pass {
     fn drop(&mut self) {
-        *self.0.in_flight.lock() -= 1;
-        self.0.released.notify_one();
+        *self.gate.in_flight.lock() -= 1;
+        self.gate.released.notify_one();
     }
 }
 
 pub(crate) struct Gates {
     limits: watch::Sender<Vec<HostLimit>>,
     gates: Mutex<HashMap<Origin, Arc<Gate>>>,
+    pub shared: OnceLock<SharedGate>,
 }
 
 impl Gates {
     pub fn new(limits: Vec<HostLimit>) -> Self {
-        Self { limits: watch::Sender::new(limits), gates: Mutex::default() }
+        Self { limits: watch::Sender::new(limits), gates: Mutex::default(), shared: OnceLock::new() }
     }
 
     pub fn set_limits(&self, limits: Vec<HostLimit>) {
@@ -74,13 +90,18 @@ impl Gates {
     }
 
     pub(super) async fn enter(&self, origin: &Origin) -> Pass {
+        self.enter_or(origin, DEFAULT_CONCURRENCY).await
+    }
+
+    /// `usual` is how many may be in flight if no limit says.
+    pub(super) async fn enter_or(&self, origin: &Origin, usual: u32) -> Pass {
         let gate = self.gate(origin);
         let mut last = gate.line.lock().await;
         let mut limits = self.limits.subscribe();
         loop {
             let (concurrency, interval) = limits_of(&limits.borrow_and_update(), origin);
             let pause = last.map_or(Duration::ZERO, |last| interval.saturating_sub(last.elapsed()));
-            if pause.is_zero() && *gate.in_flight.lock() < concurrency {
+            if pause.is_zero() && *gate.in_flight.lock() < concurrency.map_or(usual, NonZeroU32::get) {
                 break;
             }
             tokio::select! {
@@ -89,9 +110,14 @@ impl Gates {
                 _ = limits.changed() => {}
             }
         }
+        let (concurrency, interval) = limits_of(&limits.borrow(), origin);
+        let _shared = match self.shared.get().filter(|_| concurrency.is_some() || !interval.is_zero()) {
+            Some(enter) => enter(origin.to_string(), concurrency.map(|most| most.get().into()), interval).await,
+            None => None,
+        };
         *last = Some(Instant::now());
         *gate.in_flight.lock() += 1;
-        Pass(gate.clone())
+        Pass { gate: gate.clone(), _shared }
     }
 
     fn gate(&self, origin: &Origin) -> Arc<Gate> {
@@ -107,9 +133,9 @@ impl Gates {
     }
 }
 
-fn limits_of(limits: &[HostLimit], origin: &Origin) -> (u32, Duration) {
+fn limits_of(limits: &[HostLimit], origin: &Origin) -> (Option<NonZeroU32>, Duration) {
     let naming = || limits.iter().filter(|limit| limit.hosts.reaches(origin));
     let concurrency = naming().filter_map(|limit| limit.concurrency).min();
     let interval = naming().filter_map(|limit| limit.interval).max();
-    (concurrency.map_or(DEFAULT_CONCURRENCY, NonZeroU32::get), interval.unwrap_or_default())
+    (concurrency, interval.unwrap_or_default())
 }

@@ -13,6 +13,7 @@ pub mod own;
 mod pool;
 mod proxy;
 mod request;
+mod service;
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,20 +27,24 @@ use plane_graph::{
 };
 use tokio::time::Instant;
 
-pub(crate) use self::connect::SystemResolver;
 use self::{
     body::Body,
     connect::{Connector, Route},
-    deadline::Deadline,
-    exchange::{Exchange, Fault, Received},
+    exchange::{Exchange, Received},
     gate::Gates,
     pool::Pool,
 };
 pub use self::{
     connect::Resolver,
     direct::Direct,
-    gate::{DEFAULT_CONCURRENCY, HostLimit},
+    gate::{DEFAULT_CONCURRENCY, HostLimit, SharedGate},
     proxy::Proxy,
+};
+pub(crate) use self::{
+    connect::{SystemResolver, explain},
+    deadline::Deadline,
+    exchange::Fault,
+    service::Answer,
 };
 use crate::{Options, run::Run, secrets, traceless};
 

@@ -253,7 +253,9 @@ impl Run {
                 }
                 run
             }
-            Letter::Receipt { call, refusal } => self.hear(call, refusal.map_or(Ok(Json::null()), Err), Charge::default()).await?,
+            Letter::Receipt { call, refusal } => {
+                self.hear(call, refusal.map_or(Ok(Json::null()), Err), Charge::default()).await?
+            }
             Letter::Ended { from, call, ending, spent } => {
                 let outcome = ending.read(&Log::new(self.engine.0.store.clone(), from)).await?;
                 self.hear(call, outcome, spent).await?
@@ -263,7 +265,12 @@ impl Run {
         Ok(())
     }
 
-    async fn hear(self: &Arc<Self>, call: Seq, outcome: Result<Json, Failure>, spent: Charge) -> Result<Guard<'_>, Failure> {
+    async fn hear(
+        self: &Arc<Self>,
+        call: Seq,
+        outcome: Result<Json, Failure>,
+        spent: Charge,
+    ) -> Result<Guard<'_>, Failure> {
         // The run may have been purged since it made the call.
         let exists = call < self.lock().state.len;
         let caller = if exists { self.log.event(call).await?.node } else { None };

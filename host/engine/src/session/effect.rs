@@ -310,7 +310,12 @@ impl Caller {
                 let disk_bytes = if entry.attempted.is_none() { intent.disk_bytes } else { 0 };
                 run.check_budget(node, Limit::Disk, disk_bytes).map_err(Stop::Fail)?;
                 let prior = if intent.prior.is_empty() { Payload::None } else { Payload::of(&Blob(intent.prior)) };
-                run.append(Some(node), Actor::Host, Kind::Attempted { call, class: intent.class, disk_bytes, worker }, prior);
+                run.append(
+                    Some(node),
+                    Actor::Host,
+                    Kind::Attempted { call, class: intent.class, disk_bytes, worker },
+                    prior,
+                );
             }
             self.run.durable().await?;
             return Ok(Some((launched, action)));
@@ -321,7 +326,9 @@ impl Caller {
         let unanswered = "and no reply that says whether it happened was recorded";
         Ok(match &self.run.log.event(entry.attempted.unwrap_or(entry.call)).await?.kind {
             Kind::Attempted { worker: Some(worker), .. } => {
-                format!("the worker {worker} was to send it, {unanswered}; if that worker is frozen, it may yet send it")
+                format!(
+                    "the worker {worker} was to send it, {unanswered}; if that worker is frozen, it may yet send it"
+                )
             }
             _ => format!("it was sent, {unanswered}"),
         })

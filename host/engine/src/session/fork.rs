@@ -23,6 +23,11 @@ impl Caller {
         let (run, node) = (self.run.clone(), self.node);
         let Some(original) = run.original().await? else { return Ok(false) };
         let plugin = run.lock().state.plugin(node).name.clone();
+        if let (Effect::Model(request), Some(fork)) = (effect, &run.lock().state.launch.fork)
+            && fork.model_for(request) != original.fork.model_for(request)
+        {
+            return Ok(false);
+        }
         let all = original.occurrences(&plugin, effect);
         if let Effect::File(read) = effect
             && !all.is_empty()

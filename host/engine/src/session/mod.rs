@@ -9,6 +9,8 @@ mod children;
 mod effect;
 mod fork;
 mod load;
+mod model;
+mod postpone;
 mod record;
 mod request;
 mod time;
@@ -24,6 +26,7 @@ use std::{
 
 use async_trait::async_trait;
 pub(crate) use effect::finish_file_change;
+pub(crate) use model::UnderWay;
 use plane_graph::{
     Failure, NodeId,
     call::{Call, Reply, Request},
@@ -86,6 +89,8 @@ struct Caller {
     effects: Option<Arc<dyn Effects>>,
     grants: effect::CachedGrants,
     begun: Option<effect::Begun>,
+    /// That of its latest model call, with the call.
+    meter: Option<(plane_graph::Seq, Arc<plane_graph::usage::Meter>)>,
     /// What it would take to get back to this point.
     cost: Duration,
     computing_since: Instant,
@@ -172,6 +177,7 @@ impl Caller {
             effects: locked.held_open.remove(&node),
             grants: None,
             begun: None,
+            meter: None,
             cost: COST_OF_START,
             computing_since: Instant::now(),
             stop: None,

@@ -26,6 +26,7 @@ impl RunState {
         self.cuts.push(Cut { at: event.seq, of, gap });
         (self.started_at, self.cleared, self.restored) = (event.time, false, false);
         self.recalled.clear();
+        self.forget_spending();
         self.decided
             .retain(|_, (decision, _)| matches!(decision, Decision::Answered | Decision::Rejected | Decision::Expired));
         // An effect that was under way is the original's to finish. The fork starts it afresh.

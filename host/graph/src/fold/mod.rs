@@ -7,6 +7,7 @@
 mod apply;
 mod fork;
 mod node;
+mod spending;
 mod summary;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -14,12 +15,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 pub use apply::Misfit;
 pub use fork::Cut;
 pub use node::{Block, Cancel, Entry, EntryKind, Family, Live, Node, NodeStatus, Place, PlaceId};
+pub use spending::{Outlay, Spending};
 pub use summary::{RunStatus, Summary};
 
 use crate::{
     NodeId, Seq, Time,
     event::{Decision, Launch, PendingKind, Pin},
     limits::Limits,
+    usage::Charge,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,6 +61,7 @@ pub struct RunState {
     pub cuts: Vec<Cut>,
     /// The original's answers that a fork has been given.
     pub recalled: HashSet<Seq>,
+    pub spending: Spending,
     /// Nodes that have not ended, and those of them that wait.
     live_nodes: u32,
     blocked_nodes: u32,
@@ -82,6 +86,8 @@ pub struct Account {
     pub nodes: u64,
     pub disk_bytes: u64,
     pub record_bytes: u64,
+    /// It includes what attempts under way have reserved.
+    pub models: Charge,
 }
 
 impl RunState {

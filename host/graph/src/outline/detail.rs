@@ -8,6 +8,7 @@ use crate::{
     effect::Verdict,
     event::{CallKind, Origin, PendingKind},
     fold::{Block, EntryKind, NodeStatus, RunState},
+    usage::Spend,
 };
 
 /// Fields with a namesake in [`crate::fold::Node`] mean the same.
@@ -28,6 +29,9 @@ pub struct Detail {
     pub run: Option<RunId>,
     /// Its effects and questions, but for those that it inherited with their answers.
     pub deeds: Vec<Deed>,
+    /// Of its own model calls.
+    #[serde(default)]
+    pub usage: Option<Spend>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +76,7 @@ impl Detail {
             waits_for: node.block().map(|block| waits_for(state, block)),
             run,
             deeds: deeds.collect(),
+            usage: Spend::total(state.spending.of_node(id).map(|(_, spend)| spend)),
         }
     }
 }
@@ -89,6 +94,7 @@ fn waits_for(state: &RunState, block: &Block) -> String {
         }
         .into(),
         Block::Run(_) => "another run".into(),
+        Block::Postponed { until, .. } => format!("an agent, which it asks again at {until}"),
         Block::Backoff(until) => format!("its next attempt, at {until}"),
         Block::Children { .. } => "its remaining children".into(),
     }

@@ -14,7 +14,7 @@ pub use shape::Shape;
 use crate::{
     NodeId, Seq,
     event::Pin,
-    fold::{Pending, RunState, Summary},
+    fold::{Outlay, Pending, RunState, Summary},
     value::{decode, encode},
 };
 
@@ -39,6 +39,8 @@ pub struct Facts {
     pub pending: Vec<(Seq, Pending)>,
     pub erased: u64,
     pub restored: bool,
+    #[serde(default)]
+    pub outlays: Vec<Outlay>,
 }
 
 impl Facts {
@@ -54,6 +56,7 @@ impl Facts {
             pending: state.pending.iter().map(|(&call, &item)| (call, item)).collect(),
             erased: state.erased,
             restored: state.restored,
+            outlays: state.outlays(),
         }
     }
 

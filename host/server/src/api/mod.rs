@@ -15,6 +15,7 @@ mod operate;
 mod plugins;
 mod runs;
 mod runtime;
+mod stirs;
 mod tidy;
 
 use std::sync::{Arc, LazyLock};
@@ -33,6 +34,7 @@ pub use plugins::{AddPlugin, FindPlugin, Plugin};
 pub use runs::{Start, StartAndAwait};
 pub use runtime::{Status, Stop, Vitals};
 use serde::{Serialize, de::DeserializeOwned};
+pub use stirs::{Stir, Stirs, Streamed};
 pub use tidy::{Clear, Purge, Select, Selection};
 
 use crate::Runtime;
@@ -104,6 +106,8 @@ pub(crate) static REQUESTS: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         crate::schedule::ListSchedules,
         crate::schedule::PauseSchedule,
         crate::schedule::RemoveSchedule,
+        crate::switch::runs::ReadAttempts,
+        crate::switch::runs::RecordedCalls,
         crate::views::List,
         crate::views::FollowList,
         crate::views::Show,
@@ -111,6 +115,10 @@ pub(crate) static REQUESTS: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         crate::views::Logs,
         crate::views::Why,
         crate::views::Graph,
+        crate::views::Survey,
+        stirs::Stirs,
+        crate::web::OpenPage,
+        crate::web::ExportPage,
         crate::views::Diff,
         crate::views::Usage,
         crate::views::ListPending,

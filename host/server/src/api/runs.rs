@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use plane_effects::Supplies;
 use plane_engine::{Clock, NewRun, Outcome, Resume, Started, SystemClock, Until};
-use plane_graph::{Failure, Json, RunId, Time, event::Pin};
+use plane_graph::{Failure, Json, RunId, Time, event::Pin, grants::Service};
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Identity, Request, Role};
@@ -105,8 +105,11 @@ impl Runtime {
             self.set_apart(&mut start.plugins, start.source.as_deref())?;
         }
         let (run, settings) = (start.run_id(), self.settings_for(&start).await?);
-        let Start { id, plugins, node, input, supplies, timeout, key, labels, .. } = start;
-        self.supply(run, supplies);
+        let Start { id, plugins, node, input, mut supplies, timeout, key, labels, .. } = start;
+        supplies.keys.take_if(|_| settings.grants.of_service(Service::Model).next().is_none());
+        if self.keeps(&settings.grants, &labels)? {
+            self.supply(run, supplies);
+        }
         Ok(NewRun { plugins, node, input, settings, timeout, key, id: Some(id), labels, by: by.into() })
     }
 }
@@ -161,7 +164,8 @@ impl Request for StartAndAwait {
         self.start.admit(runtime, by).await
     }
 
-    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Self::Reply, Failure> {
+    async fn serve(mut self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Self::Reply, Failure> {
+        runtime.place_awaited(&mut self.start, false).await?;
         let (run, is_unseen) = (self.start.run_id(), self.start.made > runtime.started);
         if !self.start.supplies.secrets.is_empty() && (self.start.key.is_some() || !is_unseen) {
             let started = runtime.start(self.start, caller.user).await?;

@@ -3,8 +3,10 @@
 //! Invariant: a case reaches no network and none of the user's files, and leaves no run behind. It
 //! is played on the real engine and sandbox, with a store and a directory of its own.
 
+mod models;
 mod people;
 mod play;
+mod remote;
 mod save;
 mod saved_files;
 mod world;
@@ -37,6 +39,12 @@ pub struct Case {
     files: BTreeMap<String, Content>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     http: Vec<Exchange>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    models: Vec<models::Saying>,
+    #[serde(skip_serializing_if = "remote::Tools::is_empty")]
+    tools: remote::Tools,
+    #[serde(skip_serializing_if = "remote::Agents::is_empty")]
+    agents: remote::Agents,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     answers: Vec<Answer>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

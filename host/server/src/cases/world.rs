@@ -13,14 +13,15 @@ use plane_effects::Outside;
 use plane_graph::{
     Failure, RunId,
     effect::{Effect, EffectReply, Verdict},
-    grants::{Access, EnvGrant, FileGrant, Grants, NetGrant, Target},
+    grants::{Access, EnvGrant, FileGrant, Grants, NetGrant, Service, ServiceGrant, Target},
     http::{HttpCall, HttpReply, HttpRequest, HttpResponse},
+    model::ModelCall,
     seam::{Acted, Attempt, Denial, Effects, NodeContext, Permit, World},
     text::shorten,
 };
 use serde_json::Value;
 
-use super::{Case, Content, Exchange};
+use super::{Case, Content, Exchange, models::Saying};
 use crate::config::Values;
 
 pub(super) struct StandIns {
@@ -29,6 +30,9 @@ pub(super) struct StandIns {
     files: Outside,
     /// The unused ones, by method and URL.
     http: Mutex<HashMap<String, VecDeque<Exchange>>>,
+    /// The unused ones, in order.
+    models: Mutex<Vec<Saying>>,
+    remote: Mutex<(super::remote::Tools, super::remote::Agents)>,
     pub grants: Grants,
     /// The first request that the case did not foresee.
     pub surprise: OnceLock<Failure>,
@@ -45,11 +49,25 @@ impl StandIns {
         });
         let env = case.env.iter().map(|(name, value)| EnvGrant { name: name.clone(), value: value.clone() }).collect();
         let (grants, files) = (Grants { env, ..Grants::default() }, Outside::new(options));
-        let mut world =
-            Self { root: directory.join("root"), files, http: Mutex::default(), grants, surprise: OnceLock::new() };
+        let models = Mutex::new(case.models.clone());
+        let remote = Mutex::new((case.tools.clone(), case.agents.clone()));
+        let mut world = Self {
+            root: directory.join("root"),
+            files,
+            http: Mutex::default(),
+            models,
+            remote,
+            grants,
+            surprise: OnceLock::new(),
+        };
         world.add_file("/", &Content(Value::Null))?;
         case.files.iter().try_for_each(|(path, content)| world.add_file(path, content))?;
         case.http.iter().try_for_each(|exchange| world.add_exchange(exchange))?;
+        let named = case.models.iter().map(|saying| ServiceGrant::parse(Service::Model, saying.model(), false));
+        world.grants.extend(Grants { services: named.collect::<Result<_, _>>()?, ..Grants::default() });
+        world
+            .grants
+            .extend(Grants { services: [case.tools.grants()?, case.agents.grants()?].concat(), ..Grants::default() });
         Ok(world)
     }
 
@@ -115,7 +133,22 @@ impl StandIns {
         let is_write = |key: &str| !["GET ", "HEAD ", "OPTIONS "].iter().any(|method| key.starts_with(method));
         let unused = self.http.lock();
         let unsent = unused.iter().filter(|(key, left)| is_write(key) && left.iter().any(|exchange| !exchange.repeat));
-        unsent.map(|(key, _)| key.clone()).min()
+        unsent.map(|(key, _)| key.clone()).min().or_else(|| {
+            let (tools, agents) = &*self.remote.lock();
+            tools.unsent().or_else(|| agents.unsent())
+        })
+    }
+
+    fn unless_unforeseen(&self, answer: Result<Acted, Failure>) -> Result<Acted, Denial> {
+        answer.inspect_err(|failure| _ = self.surprise.set(failure.clone())).map_err(Denial::Refused)
+    }
+
+    fn say(&self, call: &ModelCall, grants: &Grants) -> Result<Acted, Failure> {
+        if self.grants.service_access(Service::Model, call.model()).is_ok() {
+            grants.service_access(Service::Model, call.model())?;
+        }
+        let reply = Saying::answer(&mut self.models.lock(), call);
+        Ok(Acted::Replied(reply.inspect_err(|failure| _ = self.surprise.set(failure.clone()))?, Verdict::Applied))
     }
 
     fn answer(&self, request: &HttpRequest, grants: &Grants) -> Result<Acted, Failure> {
@@ -172,6 +205,17 @@ impl Effects for Session {
             Effect::Http(HttpCall::Send(request)) => {
                 self.world.answer(request, attempt.grants).map_err(Denial::Refused)?
             }
+            Effect::Model(call) => self.world.say(call, attempt.grants).map_err(Denial::Refused)?,
+            Effect::Tool(call) => self.world.unless_unforeseen(self.world.remote.lock().0.answer(
+                call,
+                attempt.grants,
+                &self.world.grants,
+            ))?,
+            Effect::Agent(call) => self.world.unless_unforeseen(self.world.remote.lock().1.answer(
+                call,
+                attempt.grants,
+                &self.world.grants,
+            ))?,
             Effect::Stdin => Acted::Replied(EffectReply::Stdin(Vec::new().into()), Verdict::Applied),
             // Whatever else reaches outside is refused, so that a new capability is never let through.
             other => Acted::Failed(Failure::error(format!("a case has no stand-in for: {}", other.describe()))),

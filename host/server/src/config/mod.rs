@@ -6,6 +6,7 @@
 mod document;
 mod file;
 mod mail;
+mod models;
 mod pace;
 mod parse;
 mod requests;
@@ -13,11 +14,13 @@ mod rows;
 mod serving;
 mod spelling;
 mod standing;
+mod tools;
 mod values;
 
 use std::{collections::BTreeMap, path::Path};
 
 use plane_effects::HostLimit;
+use plane_effects::model::Aliases;
 use plane_engine::Throttle;
 use plane_graph::{Failure, description::Description, event::Pin};
 use serde_json::Value;
@@ -40,6 +43,7 @@ pub struct Config {
     everywhere: Section,
     plugins: BTreeMap<String, PluginSection>,
     hosts: Vec<HostLimit>,
+    tools: Vec<plane_effects::tools::ToolServer>,
     pub(crate) serving: Serving,
     mail: Option<plane_effects::MailServer>,
     pub(crate) retention: crate::upkeep::Retention,
@@ -53,6 +57,7 @@ struct Section {
     values: Values,
     grants: Vec<Rule>,
     limits: Vec<Rule>,
+    models: Aliases,
 }
 
 #[derive(Debug, Default)]
@@ -69,6 +74,7 @@ struct NodeSection {
     place: String,
     values: Values,
     pace: Pace,
+    models: Aliases,
 }
 
 /// The plugin whose node a run starts with.

@@ -29,7 +29,7 @@ impl Pace {
     }
 }
 
-fn parse_count(text: &str) -> Result<NonZeroU32, Failure> {
+pub fn parse_count(text: &str) -> Result<NonZeroU32, Failure> {
     text.trim().parse().map_err(|_| {
         Failure::invalid(format!("`{text}` is not a count")).hint("write a whole number from 1, or leave the key out")
     })

@@ -26,6 +26,7 @@ impl Config {
                 "hosts" => config.hosts = entry.table()?.iter().map(read_host).collect::<Result<_, _>>()?,
                 "mail" => config.mail = Some(super::mail::read(&entry)?),
                 "server" => config.serving = super::Serving::read(&entry)?,
+                "tools" => config.tools = super::tools::read(&entry, file)?,
                 "retention" => config.retention = read_retention(&entry)?,
                 "plugins" => config.plugins = read_each(&entry, read_plugin)?,
                 _ if config.everywhere.read(&entry)? => {}
@@ -34,25 +35,28 @@ impl Config {
                         "hosts",
                         "mail",
                         "server",
+                        "tools",
                         "retention",
                         "plugins",
                     ])));
                 }
             }
         }
+        config.check_models().map_err(|failure| failure.context(file.display()))?;
         config.written = document.root().leaves()?;
         Ok(config)
     }
 }
 
 impl Section {
-    const KEYS: [&str; 3] = ["config", "grants", "limits"];
+    const KEYS: [&str; 4] = ["config", "grants", "limits", "models"];
 
     /// Takes in `entry`, or gives false if it is about something else.
     fn read(&mut self, entry: &Entry) -> Result<bool, Failure> {
         match entry.name {
             "config" => self.values = Values::read(entry)?,
             "grants" => self.grants = Rule::read_grants(entry)?,
+            "models" => self.models = super::models::read(entry)?,
             "limits" => self.limits = Rule::read_limits(entry)?,
             _ => return Ok(false),
         }
@@ -113,8 +117,9 @@ fn read_node(table: &Entry) -> Result<NodeSection, Failure> {
     for entry in table.table()? {
         match entry.name {
             "config" => node.values = Values::read(&entry)?,
+            "models" => node.models = super::models::read(&entry)?,
             _ if node.pace.read(&entry)? => {}
-            _ => return Err(entry.unknown(Pace::KEYS.into_iter().chain(["config"]))),
+            _ => return Err(entry.unknown(Pace::KEYS.into_iter().chain(["config", "models"]))),
         }
     }
     Ok(node)

@@ -25,6 +25,8 @@ impl Runtime {
             self.outside.set_host_limits(config.host_limits());
             let public = config.serving.url.as_ref().and_then(|url| Target::new("GET", url.as_str()).ok());
             plane_effects::own::close_origin(public.map(|target| target.origin));
+            self.outside.set_tool_servers(config.tools.clone());
+            self.outside.set_models(config.catalog());
             self.outside.set_mail_server(config.mail.clone());
         })
     }
@@ -42,11 +44,14 @@ impl Runtime {
             self.config()?.permissions(&subject, start.directory.as_deref().unwrap_or("/".as_ref()))?;
         if let Some(agreed) = &start.agreed {
             let hint = "add the schedule again, so that it has what is allowed now";
+            crate::fleet::sync_packs(&self.home, &*self.store).await?;
             agreed.check(&self.home).map_err(|failure| failure.hint(hint))?;
             permissions.grants = crate::packs::standing_asks(&permissions.grants, &start.permissions.grants)?;
         }
         permissions.extend(start.permissions.clone());
         permissions.grants.check_exposure()?;
+        self.config.last_good().check_tool_exposure(&permissions.grants)?;
+        self.outside.check_model_keys(&permissions.grants)?;
         permissions.grants.set_umask(start.umask);
         let agreed = start.agreed.as_ref().map(|agreed| serde_json::json!(agreed));
         Ok(Settings { agreed, grants: permissions.grants, limits: Limits::default().with(&permissions.limits)? })

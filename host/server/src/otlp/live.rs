@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{Runtime, runtime::complain};
 
-const DOCUMENT: &str = "otlp-position";
+pub(crate) const POSITION: &str = "otlp-position";
 const BATCHES_AT_ONCE: u32 = 256;
 /// How long spans gather before they are sent.
 const DELAY: Duration = Duration::from_millis(500);
@@ -51,7 +51,7 @@ impl Exporter {
     /// None if the environment names no collector. The first exporter of a home starts from the present.
     pub async fn open(store: &dyn Backend) -> Result<Option<Self>, Failure> {
         let Some(settings) = Settings::from_environment()? else { return Ok(None) };
-        let position = match store.documents(DOCUMENT).await?.first().and_then(|saved| decode(&saved.body).ok()) {
+        let position = match saved(store).await? {
             Some(position) => position,
             None => save(store, store.changes(0, u32::MAX).await?.position).await?,
         };
@@ -60,6 +60,12 @@ impl Exporter {
 
     async fn catch_up(&self, runtime: &Runtime) -> Result<(), Failure> {
         let Progress { position, tracers } = &mut *self.progress.lock().await;
+        // The members of a fleet take turns, and each goes on from where the last stopped.
+        let mut _turn = None;
+        if let Some(fleet) = runtime.engine.fleet() {
+            _turn = Some(fleet.enter("spans", Some(1), Duration::ZERO).await);
+            *position = saved(&*runtime.store).await?.unwrap_or(*position);
+        }
         loop {
             let (changes, mut spans) = (runtime.store.changes(*position, BATCHES_AT_ONCE).await?, Vec::new());
             for change in changes.runs {
@@ -101,7 +107,7 @@ impl Exporter {
             method: target.method.clone(),
             url: target.url.to_string(),
             headers: headers.clone(),
-            body: Traces::new(resource(), spans).encode(*encoding).into(),
+            body: Traces::new(resource(), spans).encoded(*encoding).into(),
             timeouts: Default::default(),
         }));
         // The operator named the collector, and it is usually at a private address.
@@ -140,9 +146,13 @@ impl Exporter {
     }
 }
 
+async fn saved(store: &dyn Backend) -> Result<Option<u64>, Failure> {
+    Ok(store.documents(POSITION).await?.first().and_then(|saved| decode(&saved.body).ok()))
+}
+
 async fn save(store: &dyn Backend, position: u64) -> Result<u64, Failure> {
     let document =
-        Document { kind: DOCUMENT.into(), name: String::new(), body: encode(&position), plugins: Vec::new() };
+        Document { kind: POSITION.into(), name: String::new(), body: encode(&position), plugins: Vec::new() };
     Ok(store.put_document(document).await.map(|()| position)?)
 }
 
@@ -166,7 +176,7 @@ impl Runtime {
 
     /// For a runtime that is stopping, once [`Self::keep_exporting`] has been ended.
     pub(crate) async fn finish_exporting(&self) {
-        if let Some(exporter) = &self.exporter {
+        if let Some(exporter) = self.exporter.as_ref().filter(|_| self.engine.fleet().is_none()) {
             _ = tokio::time::timeout(LAST_CALL, exporter.catch_up(self)).await;
         }
     }

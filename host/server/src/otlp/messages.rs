@@ -3,9 +3,8 @@
 //! In JSON, ids are hexadecimal and 64-bit numbers are strings.
 
 use data_encoding::HEXLOWER;
+use prost::Message;
 use serde::{Deserialize, Serialize, Serializer};
-
-use super::protobuf::{self, Fields, Message};
 
 pub const INTERNAL_KIND: u64 = 1;
 pub const CLIENT_KIND: u64 = 3;
@@ -18,88 +17,127 @@ pub enum Encoding {
 }
 
 /// `ExportTraceServiceRequest`.
-#[derive(Default, Serialize)]
+#[derive(Message, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Traces {
+    #[prost(message, repeated, tag = "1")]
     resource_spans: Vec<ResourceSpans>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Message, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct ResourceSpans {
+    #[prost(message, required, tag = "1")]
     resource: Resource,
+    #[prost(message, repeated, tag = "2")]
     scope_spans: Vec<ScopeSpans>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Message, Serialize)]
 struct Resource {
+    #[prost(message, repeated, tag = "1")]
     attributes: Vec<Attribute>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Message, Serialize)]
 struct ScopeSpans {
+    #[prost(message, required, tag = "1")]
     scope: Scope,
+    #[prost(message, repeated, tag = "2")]
     spans: Vec<Span>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Message, Serialize)]
 struct Scope {
+    #[prost(string, tag = "1")]
     name: String,
+    #[prost(string, tag = "2")]
     version: String,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Message, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Span {
     #[serde(serialize_with = "hex")]
+    #[prost(bytes, tag = "1")]
     pub trace_id: Vec<u8>,
     #[serde(serialize_with = "hex")]
+    #[prost(bytes, tag = "2")]
     pub span_id: Vec<u8>,
     #[serde(serialize_with = "hex", skip_serializing_if = "Vec::is_empty")]
+    #[prost(bytes, tag = "4")]
     pub parent_span_id: Vec<u8>,
+    #[prost(string, tag = "5")]
     pub name: String,
+    #[prost(uint64, tag = "6")]
     pub kind: u64,
     #[serde(serialize_with = "text")]
+    #[prost(fixed64, tag = "7")]
     pub start_time_unix_nano: u64,
     #[serde(serialize_with = "text")]
+    #[prost(fixed64, tag = "8")]
     pub end_time_unix_nano: u64,
+    #[prost(message, repeated, tag = "9")]
     pub attributes: Vec<Attribute>,
+    #[prost(message, repeated, tag = "13")]
     pub links: Vec<Link>,
+    #[prost(uint64, tag = "14")]
     pub dropped_links_count: u64,
+    #[prost(message, required, tag = "15")]
     pub status: Status,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Message, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Link {
     #[serde(serialize_with = "hex")]
+    #[prost(bytes, tag = "1")]
     pub trace_id: Vec<u8>,
     #[serde(serialize_with = "hex")]
+    #[prost(bytes, tag = "2")]
     pub span_id: Vec<u8>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Message, Serialize)]
 pub struct Status {
     #[serde(skip_serializing_if = "String::is_empty")]
+    #[prost(string, tag = "2")]
     message: String,
+    #[prost(uint64, tag = "3")]
     code: u64,
 }
 
 /// `KeyValue`.
-#[derive(Default, Serialize)]
+#[derive(Message, Serialize)]
 pub struct Attribute {
+    #[prost(string, tag = "1")]
     pub key: String,
+    #[prost(message, required, tag = "2")]
     value: AnyValue,
 }
 
 /// Exactly one is present.
-#[derive(Default, Serialize)]
+#[derive(Message, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct AnyValue {
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[prost(string, optional, tag = "1")]
     string_value: Option<String>,
     #[serde(serialize_with = "optional_text", skip_serializing_if = "Option::is_none")]
+    #[prost(uint64, optional, tag = "3")]
     int_value: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[prost(double, optional, tag = "4")]
+    double_value: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[prost(message, optional, tag = "5")]
+    array_value: Option<ArrayValue>,
+}
+
+#[derive(Message, Serialize)]
+struct ArrayValue {
+    #[prost(message, repeated, tag = "1")]
+    values: Vec<AnyValue>,
 }
 
 impl Traces {
@@ -109,9 +147,9 @@ impl Traces {
         Self { resource_spans: vec![ResourceSpans { resource, scope_spans }] }
     }
 
-    pub fn encode(&self, encoding: Encoding) -> Vec<u8> {
+    pub fn encoded(&self, encoding: Encoding) -> Vec<u8> {
         match encoding {
-            Encoding::Protobuf => protobuf::encode(self),
+            Encoding::Protobuf => self.encode_to_vec(),
             Encoding::Json => serde_json::to_vec(self).expect("plain data encodes"),
         }
     }
@@ -125,77 +163,20 @@ impl Status {
 
 impl Attribute {
     pub fn text(key: impl Into<String>, value: impl ToString) -> Self {
-        Self { key: key.into(), value: AnyValue { string_value: Some(value.to_string()), int_value: None } }
+        Self { key: key.into(), value: AnyValue { string_value: Some(value.to_string()), ..AnyValue::default() } }
     }
 
     pub fn number(key: &str, value: impl Into<u64>) -> Self {
-        Self { key: key.into(), value: AnyValue { string_value: None, int_value: Some(value.into()) } }
+        Self { key: key.into(), value: AnyValue { int_value: Some(value.into()), ..AnyValue::default() } }
     }
-}
 
-impl Message for Traces {
-    fn write(&self, out: &mut Fields) {
-        out.messages(1, &self.resource_spans);
+    pub fn real(key: &str, value: f64) -> Self {
+        Self { key: key.into(), value: AnyValue { double_value: Some(value), ..AnyValue::default() } }
     }
-}
 
-impl Message for ResourceSpans {
-    fn write(&self, out: &mut Fields) {
-        out.messages(1, [&self.resource]).messages(2, &self.scope_spans);
-    }
-}
-
-impl Message for Resource {
-    fn write(&self, out: &mut Fields) {
-        out.messages(1, &self.attributes);
-    }
-}
-
-impl Message for ScopeSpans {
-    fn write(&self, out: &mut Fields) {
-        out.messages(1, [&self.scope]).messages(2, &self.spans);
-    }
-}
-
-impl Message for Scope {
-    fn write(&self, out: &mut Fields) {
-        out.bytes(1, &self.name).bytes(2, &self.version);
-    }
-}
-
-impl Message for Span {
-    fn write(&self, out: &mut Fields) {
-        out.bytes(1, &self.trace_id).bytes(2, &self.span_id).bytes(4, &self.parent_span_id).bytes(5, &self.name);
-        out.number(6, self.kind).fixed(7, self.start_time_unix_nano).fixed(8, self.end_time_unix_nano);
-        out.messages(9, &self.attributes).messages(13, &self.links).number(14, self.dropped_links_count);
-        out.messages(15, [&self.status]);
-    }
-}
-
-impl Message for Link {
-    fn write(&self, out: &mut Fields) {
-        out.bytes(1, &self.trace_id).bytes(2, &self.span_id);
-    }
-}
-
-impl Message for Status {
-    fn write(&self, out: &mut Fields) {
-        out.bytes(2, &self.message).number(3, self.code);
-    }
-}
-
-impl Message for Attribute {
-    fn write(&self, out: &mut Fields) {
-        out.bytes(1, &self.key).messages(2, [&self.value]);
-    }
-}
-
-impl Message for AnyValue {
-    fn write(&self, out: &mut Fields) {
-        match &self.string_value {
-            Some(text) => out.bytes(1, text),
-            None => out.number(3, self.int_value.unwrap_or_default()),
-        };
+    pub fn list_of_one(key: &str, text: &str) -> Self {
+        let array_value = Some(ArrayValue { values: vec![Self::text(key, text).value] });
+        Self { key: key.into(), value: AnyValue { array_value, ..AnyValue::default() } }
     }
 }
 

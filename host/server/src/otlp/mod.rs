@@ -3,15 +3,16 @@
 //! Invariant: spans are derived from the log, so they are the same whenever they are made. They hold
 //! no input, result, body, header or query.
 
+mod genai;
 mod live;
 mod messages;
-mod protobuf;
 mod settings;
 mod spans;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 pub(crate) use live::Exporter;
+pub(crate) use live::POSITION;
 pub use messages::Encoding;
 use plane_engine::Log;
 use plane_graph::{Blob, Failure};
@@ -43,7 +44,7 @@ impl Request for Spans {
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, Blob>) -> Result<(), Failure> {
         let top = self.run.log(&runtime.engine).await?;
         let (mut runs, mut seen, mut spans) = (vec![top.run()], BTreeSet::from([top.run()]), Vec::new());
-        let request = |spans: Vec<_>| Traces::new(settings::resource(), spans).encode(self.encoding).into();
+        let request = |spans: Vec<_>| Traces::new(settings::resource(), spans).encoded(self.encoding).into();
         while let Some(run) = runs.pop() {
             let mut tracer = Tracer::new(Log::new(top.records().clone(), run));
             while tracer.step(0, &mut spans).await? {

@@ -16,7 +16,10 @@ use plane_graph::{
     text::shorten,
 };
 
-use super::messages::{Attribute, CLIENT_KIND, INTERNAL_KIND, Link, Span, Status};
+use super::{
+    genai::{self, Attempts, Tried},
+    messages::{Attribute, CLIENT_KIND, INTERNAL_KIND, Link, Span, Status},
+};
 use crate::views::tagged;
 
 /// OpenTelemetry's own default.
@@ -28,12 +31,13 @@ pub struct Tracer {
     walk: Walk,
     /// Who last decided each call that has no answer yet.
     deciders: HashMap<Seq, String>,
+    attempts: Attempts,
     pub children: Vec<RunId>,
 }
 
 impl Tracer {
     pub fn new(log: Log) -> Self {
-        Self { walk: log.walk(), log, deciders: HashMap::new(), children: Vec::new() }
+        Self { walk: log.walk(), log, deciders: HashMap::new(), attempts: Attempts::default(), children: Vec::new() }
     }
 
     /// How many events it has read.
@@ -46,6 +50,7 @@ impl Tracer {
     pub async fn step(&mut self, from: Seq, spans: &mut Vec<Span>) -> Result<bool, Failure> {
         let Some((event, _)) = self.walk.next().await? else { return Ok(false) };
         let is_new = event.seq >= from;
+        self.attempts.note(&event);
         match (&event.kind, &event.actor, event.node) {
             (Kind::Ended(_), _, Some(node)) if is_new => spans.push(self.node_span(node).await?),
             (Kind::Spawned(birth), ..) if is_new => {
@@ -57,10 +62,10 @@ impl Tracer {
             (Kind::Forked(_), ..) => self.children.clear(),
             (Kind::Decided { call, .. }, Actor::Person(name), _) => drop(self.deciders.insert(*call, name.to_string())),
             (Kind::Answered { call, .. }, _, Some(node)) => {
-                let decider = self.deciders.remove(call);
+                let (decider, tried) = (self.deciders.remove(call), self.attempts.take(*call));
                 let kind = self.walk.state.node(node).entry(*call).map(|entry| entry.kind);
                 if is_new && matches!(kind, Some(EntryKind::Called(CallKind::Effect | CallKind::Question))) {
-                    let mut span = self.effect_span(node, *call, &event).await?;
+                    let mut span = self.effect_span(node, *call, &event, tried).await?;
                     span.attributes.extend(decider.map(|name| Attribute::text("plane.decided_by", name)));
                     spans.push(span);
                 }
@@ -138,7 +143,13 @@ impl Tracer {
         Ok(span)
     }
 
-    async fn effect_span(&self, node: NodeId, call: Seq, answered: &Event) -> Result<Span, Failure> {
+    async fn effect_span(
+        &self,
+        node: NodeId,
+        call: Seq,
+        answered: &Event,
+        tried: Option<Tried>,
+    ) -> Result<Span, Failure> {
         let called = self.log.event(call).await?;
         // A retry may answer anew a call that it inherited.
         let id = TraceContext::event_span(self.log.run(), if called.node == Some(node) { call } else { answered.seq });
@@ -163,15 +174,26 @@ impl Tracer {
                 span.attributes.push(Attribute::text("file.path", shorten(call.paths()[0], LONGEST_TEXT)));
                 format!("file {}", tagged(&call).0)
             }
+            Some(Request::Effect(Effect::Model(call))) => genai::describe_call(&mut span, &call, tried),
+            Some(Request::Effect(Effect::Tool(plane_graph::tool::ToolCall::Use { tool, .. }))) => {
+                let name = shorten(&tool, LONGEST_TEXT);
+                span.attributes.push(Attribute::text("gen_ai.operation.name", "execute_tool"));
+                span.attributes.push(Attribute::text("gen_ai.tool.name", &name));
+                format!("execute_tool {name}")
+            }
             Some(Request::Effect(effect)) => tagged(&effect).0,
             Some(request) => tagged(&request).0,
             None => "effect".into(),
         };
         let has_reply = matches!(answered.kind, Kind::Answered { answer: Answer::Reply(_), .. });
         match if has_reply { self.log.kept_of(answered).await? } else { None } {
-            Some(Reply::Failed(failure) | Reply::Effect(EffectReply::Http(HttpReply::Error(failure)))) => {
+            Some(
+                Reply::Failed(failure)
+                | Reply::Effect(EffectReply::Http(HttpReply::Error(failure)) | EffectReply::Failed(failure)),
+            ) => {
                 span.fail(tagged(&failure.kind).0, &failure.message);
             }
+            Some(Reply::Effect(EffectReply::Model(reply))) => genai::describe_reply(&mut span, &reply),
             Some(Reply::Effect(EffectReply::File(FileReply::Error(error)))) => span.fail(tagged(&error).0, ""),
             Some(Reply::Effect(EffectReply::Http(HttpReply::Response(response)))) => {
                 span.attributes.push(Attribute::number("http.response.status_code", response.status));

@@ -10,6 +10,7 @@ use plane_graph::{
     outline::Detail,
     step::StepBody,
     text::{shorten, suggest},
+    usage::Spend,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -34,6 +35,8 @@ pub struct Brief {
     pub waits_for: Option<String>,
     /// The child run that it stands for.
     pub run: Option<RunId>,
+    /// Of its own model calls.
+    pub usage: Option<Spend>,
 }
 
 /// The start of a JSON value.
@@ -82,6 +85,7 @@ impl Brief {
             failure: failure_message(log, node).await?,
             waits_for: node.waits_for.clone(),
             run: node.run,
+            usage: node.usage,
         })
     }
 }

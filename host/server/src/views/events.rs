@@ -65,11 +65,6 @@ impl EventRow {
     ) -> Result<Self, Failure> {
         let is_loaded = complete || event.value.size() <= LARGEST_GLIMPSED;
         let content = if is_loaded { Content::of(log, event).await? } else { None };
-        let glimpse = match &content {
-            None if matches!(event.value, Payload::Erased { .. }) => ERASED.into(),
-            None if event.value != Payload::None => format!("({})", ByteSize(event.value.size())),
-            content => content.as_ref().map(Content::describe).unwrap_or_default(),
-        };
         let (kind, detail) = tagged(&event.kind);
         Ok(Self {
             seq: event.seq,
@@ -78,7 +73,7 @@ impl EventRow {
             time: Stamp(event.time),
             actor: actor(state, event),
             hash,
-            summary: excerpt(describe(&event.kind, &glimpse).trim_end_matches([' ', ':'])),
+            summary: summarize(event, content.as_ref()),
             detail: detail.filter(|_| complete).map(Json::from),
             value: content.filter(|_| complete).map(|content| content.to_json()),
         })
@@ -103,6 +98,21 @@ impl Request for Events {
         }
         Ok(())
     }
+}
+
+/// The event in a line, which gives only the size of its value unless that `is_loaded`.
+pub(super) async fn summary(log: &Log, event: &Event, is_loaded: bool) -> Result<String, Failure> {
+    let content = if is_loaded { Content::of(log, event).await? } else { None };
+    Ok(summarize(event, content.as_ref()))
+}
+
+fn summarize(event: &Event, content: Option<&Content>) -> String {
+    let glimpse = match content {
+        None if matches!(event.value, Payload::Erased { .. }) => ERASED.into(),
+        None if event.value != Payload::None => format!("({})", ByteSize(event.value.size())),
+        content => content.map(Content::describe).unwrap_or_default(),
+    };
+    excerpt(describe(&event.kind, &glimpse).trim_end_matches([' ', ':']))
 }
 
 /// The log of the run that a person named, and the node if they named one.

@@ -15,6 +15,7 @@ mod pending;
 mod plot;
 mod show;
 mod subject;
+mod survey;
 mod tree;
 mod usage;
 mod verify;
@@ -37,6 +38,11 @@ use serde::{Deserialize, Serialize, Serializer};
 pub use show::{NodeRow, Refusal, Show, Shown};
 pub(crate) use subject::find_node_in;
 pub use subject::{Subject, find_run};
+pub(crate) use survey::Surveyor;
+pub use survey::{
+    Card, Closeup, EVENTS_PER_PAGE, EventLine, Exchange, Few, Focus, Group, GroupCloseup, Loaded, MEMBERS_PER_PAGE,
+    NodeCloseup, Notes, Sketch, Span, Stage, Survey, Surveyed, Tile,
+};
 pub(crate) use tree::of as tree_of;
 pub use tree::{Branch, Twig};
 pub use usage::{Account, Share, Usage};

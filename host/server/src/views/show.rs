@@ -119,12 +119,23 @@ impl Request for Show {
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Shown, Failure> {
         let outline = outline(&runtime.engine, self.run.log(&runtime.engine).await?, !self.complete).await?;
-        let Outline { facts, log, .. } = &outline;
+        let shown = Shown::of(runtime, &outline, self.complete).await?;
+        Ok(match self.complete {
+            true => Shown { nodes: nodes(&outline).await?, ..shown },
+            false => Shown { tree: tree::of(&outline).await?, ..shown },
+        })
+    }
+}
+
+impl Shown {
+    /// All but its nodes.
+    pub(super) async fn of(runtime: &Runtime, outline: &Outline, complete: bool) -> Result<Self, Failure> {
+        let Outline { facts, log, .. } = outline;
         let root = facts.root.ok_or_else(|| Failure::error(format!("run {} has no nodes", log.run())))?;
         let (first, root, summary) =
             (outline.detail(NodeId::ROOT).await?, outline.detail(root).await?, facts.summary.clone());
-        let most = if self.complete { usize::MAX } else { MOST_LISTED };
-        let largest = if self.complete { u64::MAX } else { LARGEST_GLIMPSED };
+        let most = if complete { usize::MAX } else { MOST_LISTED };
+        let largest = if complete { u64::MAX } else { LARGEST_GLIMPSED };
 
         let step = log.event(first.step).await?;
         let input = if step.value.size() <= largest { log.kept_of::<StepBody>(&step).await? } else { None };
@@ -140,7 +151,7 @@ impl Request for Show {
             }
             _ => (None, None),
         };
-        Ok(Shown {
+        Ok(Self {
             id: log.run(),
             status: summary.status,
             plugin: summary.plugin.into(),
@@ -150,7 +161,7 @@ impl Request for Show {
             parent: summary.parent,
             started: Stamp(summary.started),
             ended: summary.ended.map(Stamp),
-            grants: flags_at(&outline, facts.len).await?,
+            grants: flags_at(outline, facts.len).await?,
             input: input.map(|step| step.input),
             result,
             error,
@@ -161,12 +172,12 @@ impl Request for Show {
             usage: summary.usage,
             event_count: facts.len,
             node_count: summary.nodes,
-            nodes: if self.complete { nodes(&outline).await? } else { Vec::new() },
-            tree: if self.complete { Vec::new() } else { tree::of(&outline).await? },
+            nodes: Vec::new(),
+            tree: Vec::new(),
             refusal_count: facts.refusals.len() as u64,
-            refusals: refusals(&outline, most).await?,
+            refusals: refusals(outline, most).await?,
             pending_count: summary.pending,
-            pending: pending::of(&outline, most).await?,
+            pending: pending::of(outline, most).await?,
         })
     }
 }

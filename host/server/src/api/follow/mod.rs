@@ -127,12 +127,13 @@ impl Request for StartAndFollow {
         self.start.admit(runtime, by).await
     }
 
-    async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, News>) -> Result<Followed, Failure> {
+    async fn serve(mut self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, News>) -> Result<Followed, Failure> {
         let run = self.start.run_id();
         let command = match self.start.plugins.first() {
             Some(pin) => runtime.engine.plugin(pin.digest).await?.description().command,
             None => false,
         };
+        runtime.place_awaited(&mut self.start, command).await?;
         let input = command.then(|| Connection::open(runtime, run)).flatten();
         // It comes first, or a quick model's text would be gone.
         let follower = runtime.engine.follow(run, 0);

@@ -4,7 +4,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::FutureExt;
 use plane_engine::{History, PendingId, Update};
 use plane_graph::{
     Failure, Json, RunId, Seq,
@@ -116,7 +115,14 @@ impl Request for Relay {
         // Progress is not recorded, so the listening begins before the run does.
         let from_start = start.is_some().then(|| runtime.engine.follow(run, from));
         let is_new = match start {
-            Some(start) => runtime.start(start, caller.user).await?.created,
+            Some(start) => {
+                if let Some(pin) = start.plugins.first()
+                    && runtime.engine.plugin(pin.digest).await?.description().command
+                {
+                    crate::api::input::attach_empty(runtime, run);
+                }
+                runtime.start(start, caller.user).await?.created
+            }
             None => false,
         };
         let state = if is_new { RunState::default() } else { runtime.engine.history(run).await?.state };
@@ -176,10 +182,7 @@ impl Request for Relay {
             }
             tell(&mut witness, next, caller).await?;
         }
-        // The last events may have overtaken the last reports of progress.
-        while let Some(Ok(live @ Update::Progress(..))) = follower.next().now_or_never() {
-            witness.hear(live);
-        }
+        follower.last_progress().for_each(|live| witness.hear(live));
         witness.finish();
         tell(&mut witness, next, caller).await?;
         let Some(root) = history.state.root().filter(|_| history.state.status().has_ended()) else {

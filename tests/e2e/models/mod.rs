@@ -1,0 +1,84 @@
+//! Model calls: providers, failures, keys, streams, budgets, and what the record makes of them.
+
+mod budgets;
+mod configuration;
+mod failures;
+mod keys;
+mod providers;
+mod real;
+mod record;
+mod streams;
+
+use serde_json::{Value, json};
+
+use crate::support::{Output, Request, Response, Running, TestHome, TestServer, guest};
+
+/// One event of OpenAI's stream.
+fn event(data: &Value) -> String {
+    format!("data: {data}\n\n")
+}
+
+fn words(text: &str) -> String {
+    event(&json!({ "model": "stub-1", "choices": [{ "delta": { "content": text } }] }))
+}
+
+fn ending(reason: &str) -> String {
+    event(&json!({ "choices": [{ "delta": {}, "finish_reason": reason }] }))
+}
+
+fn used(input: u64, output: u64) -> String {
+    event(&json!({ "choices": [], "usage": { "prompt_tokens": input, "completion_tokens": output } }))
+}
+
+fn stream(events: &[String]) -> Response {
+    Response::ok(events.concat()).header("content-type", "text/event-stream")
+}
+
+/// A whole reply, which uses 10 tokens and writes 5.
+fn says(text: &str) -> Response {
+    stream(&[words(text), ending("stop"), used(10, 5), "data: [DONE]\n\n".into()])
+}
+
+fn last_message(request: &Request) -> String {
+    request.json()["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap().into()
+}
+
+/// The section of a model that OpenAI's API serves at `url`.
+fn section(name: &str, url: &str, more: &str) -> String {
+    format!("[models.{name}]\nprovider = 'openai'\nmodel = 'stub'\nbase_url = '{url}'\n{more}\n")
+}
+
+/// A home whose `default` model is `server`.
+fn home_with(server: &TestServer, more: &str) -> TestHome {
+    let home = TestHome::new();
+    home.configure(&section("default", &server.url("/v1"), more));
+    home
+}
+
+/// The arguments that run a node which may use the model `default`.
+fn granted<'a>(node: &'a str, args: &[&'a str]) -> Vec<&'a str> {
+    [&[guest("guests"), node, "--allow-model", "default"], args].concat()
+}
+
+fn run(home: &TestHome, node: &str, args: &[&str]) -> Output {
+    run_with(home, node, args, &[])
+}
+
+fn run_with(home: &TestHome, node: &str, args: &[&str], variables: &[(&str, &str)]) -> Output {
+    let mut command = home.command(&[&["run"], &granted(node, args)[..]].concat());
+    Running::start(command.envs(variables.iter().copied())).finish()
+}
+
+fn say(home: &TestHome, text: &str) -> Output {
+    run(home, "model_say", &["--text", text])
+}
+
+fn total(home: &TestHome, run: &str) -> Value {
+    home.json(&["usage", run])["total"].clone()
+}
+
+/// The run's events of one kind.
+fn events(home: &TestHome, run: &str, kind: &str) -> Vec<Value> {
+    let all = home.plane(&["events", run, "--json"]).ok().json_lines();
+    all.into_iter().filter(|event| event["kind"] == kind).collect()
+}
