@@ -6,10 +6,11 @@
 //! An import stops its guest by returning an error. A `Failure` becomes the node's own, and `Halt`
 //! and `Crowded` the exits of those names. Anything else is a trap.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use plane_graph::{
     Time,
+    agent::AgentTask,
     call::{Call, Reply, Request},
     limits::Limit,
     seam::{Host, Job},
@@ -40,6 +41,8 @@ pub struct State {
     pub files: Files,
     pub growth: Growth,
     pub meter: Meter,
+    /// The remote tasks that work for the node or wait for its answer.
+    pub agent_tasks: VecDeque<AgentTask>,
     host: Arc<dyn Host>,
     /// Whose effect has been begun and not yet finished.
     begun: Option<Arc<dyn Awaited>>,
@@ -62,6 +65,7 @@ impl State {
             clock: Time::default(),
             host,
             begun: None,
+            agent_tasks: VecDeque::new(),
         }
     }
 
@@ -73,7 +77,11 @@ impl State {
         if !matches!(call, Call::Clock | Call::Progress(_) | Call::Request(Request::Note(_))) {
             self.flush_writes().await?;
         }
-        self.call_unflushed(call).await
+        let reply = self.call_unflushed(call).await?;
+        if !self.agent_tasks.is_empty() {
+            Box::pin(crate::node::dialogue::pass_on_cancellation(self, &reply)).await?;
+        }
+        Ok(reply)
     }
 
     /// Makes a call ahead of buffered file writes. It serves to flush them.

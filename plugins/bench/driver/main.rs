@@ -2,8 +2,11 @@
 //!
 //! Invariant: every sample comes from a fresh home with default settings, and every result is checked.
 
+mod mcp;
+mod models;
 mod peers;
 mod rig;
+mod tools;
 mod workloads;
 
 use std::path::PathBuf;
@@ -12,13 +15,15 @@ use clap::Parser;
 use rig::{Bench, Outcome};
 use workloads::{Job, Sample};
 
-const USUAL: [&str; 13] = [
+const USUAL: [&str; 18] = [
     "chain",
     "fanout",
     "effects",
     "payload",
     "runs",
     "latency",
+    "mcp",
+    "tools",
     "cli-cold",
     "cli-warm",
     "chain:100000",
@@ -26,6 +31,9 @@ const USUAL: [&str; 13] = [
     "effects:5000",
     "payload:5000",
     "waiting",
+    "model-call",
+    "first-token",
+    "models-waiting",
 ];
 
 #[derive(Parser)]
@@ -54,6 +62,9 @@ fn median(samples: u8, mut measure: impl FnMut() -> Outcome<Sample>) -> Outcome<
 }
 
 fn main() -> Outcome {
+    if std::env::args().any(|arg| arg == tools::SERVE) {
+        return tools::serve();
+    }
     let args = Args::parse();
     let bench = Bench::build(&args.guest)?;
     let script = if args.alone { None } else { peers::find() };

@@ -24,7 +24,7 @@ pub fn find() -> Option<PathBuf> {
 pub fn of(job: Job) -> &'static [&'static str] {
     match job.workload {
         _ if job.n != job.workload.usual_n() => &[],
-        Workload::Waiting => &[],
+        Workload::Waiting | Workload::Mcp | Workload::Tools => &[],
         Workload::CliCold => &["langgraph", "dbos"],
         Workload::CliWarm => &["restate", "temporal"],
         _ => &["langgraph", "dbos", "restate", "temporal"],

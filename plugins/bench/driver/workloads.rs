@@ -25,18 +25,28 @@ pub enum Workload {
     Payload,
     Runs,
     Latency,
+    /// `Latency`, as the call of a tool through `plane mcp`.
+    Mcp,
+    /// What plane adds to each of `n` calls of an MCP server's tool.
+    Tools,
     CliCold,
     CliWarm,
     /// The time to restart beside `n` runs that wait.
     Waiting,
+    ModelCall,
+    FirstToken,
+    /// The time until `n` model calls wait at once.
+    ModelsWaiting,
 }
 
 impl Workload {
     pub fn usual_n(self) -> u64 {
         match self {
-            Self::Chain | Self::Fanout | Self::Effects => 1000,
+            Self::Chain | Self::Fanout | Self::Effects | Self::Tools => 1000,
+            Self::ModelCall | Self::ModelsWaiting => 1000,
+            Self::FirstToken => 200,
             Self::Runs => 500,
-            Self::Payload | Self::Latency => 200,
+            Self::Payload | Self::Latency | Self::Mcp => 200,
             Self::CliCold | Self::CliWarm => 5,
             Self::Waiting => 100_000,
         }
@@ -66,13 +76,13 @@ pub struct Sample {
     pub notes: String,
 }
 
-async fn timed(work: impl Future<Output = Outcome>) -> Outcome<f64> {
+pub async fn timed(work: impl Future<Output = Outcome>) -> Outcome<f64> {
     let began = Instant::now();
     work.await.map(|()| began.elapsed().as_secs_f64())
 }
 
 /// The times of `n` calls, shortest first.
-async fn each_timed(n: u64, mut work: impl AsyncFnMut(u64) -> Outcome<f64>) -> Outcome<Vec<f64>> {
+pub async fn each_timed(n: u64, mut work: impl AsyncFnMut(u64) -> Outcome<f64>) -> Outcome<Vec<f64>> {
     let mut times = Vec::new();
     for index in 0..n {
         times.push(work(index).await?);
@@ -81,7 +91,7 @@ async fn each_timed(n: u64, mut work: impl AsyncFnMut(u64) -> Outcome<f64>) -> O
     Ok(times)
 }
 
-fn percentile(sorted: &[f64], percent: usize) -> f64 {
+pub fn percentile(sorted: &[f64], percent: usize) -> f64 {
     sorted[(sorted.len() * percent).div_ceil(100) - 1]
 }
 
@@ -107,7 +117,7 @@ impl Job {
 
     pub fn figure(self, seconds: f64) -> String {
         match self.workload {
-            Workload::Latency | Workload::CliCold | Workload::CliWarm | Workload::Waiting => {
+            Workload::ModelCall | Workload::FirstToken | Workload::ModelsWaiting | Workload::Latency | Workload::Mcp | Workload::Tools | Workload::CliCold | Workload::CliWarm | Workload::Waiting => {
                 format!("{:.2} ms", seconds * 1000.0)
             }
             _ => format!("{:.0}/s", self.n as f64 / seconds),
@@ -138,6 +148,13 @@ impl Job {
                 let notes = format!("p99 {}; {idle} MB when idle", self.figure(percentile(&times, 99)));
                 return Ok(Sample { seconds: percentile(&times, 50), notes });
             }
+            Workload::Tools => return crate::tools::measure(&rig, n).await,
+            Workload::Mcp => {
+                let mut session = crate::mcp::Session::open(&rig, bench)?;
+                let times = each_timed(n, async |index| timed(async { session.three_steps(index) }).await).await?;
+                let notes = format!("p99 {}", self.figure(percentile(&times, 99)));
+                return Ok(Sample { seconds: percentile(&times, 50), notes });
+            }
             Workload::CliCold | Workload::CliWarm => {
                 let command = async |_| {
                     if self.workload == Workload::CliCold {
@@ -147,6 +164,9 @@ impl Job {
                 };
                 return Ok(Sample { seconds: percentile(&each_timed(n, command).await?, 50), notes: String::new() });
             }
+            Workload::ModelCall => return crate::models::call(&rig, n).await,
+            Workload::FirstToken => return crate::models::first_token(&rig, n).await,
+            Workload::ModelsWaiting => return crate::models::waiting(&rig, n).await,
             Workload::Waiting => return waiting(&rig, bench, n).await,
         };
         let (peak, each) = (rig.megabytes("VmHWM").await?, (rig.stored_bytes()? - stored) / n);

@@ -35,6 +35,25 @@ fn effects(#[plane(default = 1000)] n: u64, url: String) -> Result<u64> {
     (0..n).try_fold(0, |value, _| call(post, (value, &url)))
 }
 
+/// Calls the tool `bench/increment` `n` times, and gives `n`.
+#[plane::node]
+fn tools(#[plane(default = 1000)] n: u64) -> Result<u64> {
+    (0..n).try_fold(0, |value: u64, _| plane::tools::call("bench/increment", plane::json!({ "value": value }))?.parse())
+}
+
+/// Asks the model `vllm/bench` `n` times in turn, and gives how often it said `ok`.
+#[plane::node]
+fn model_calls(n: u64) -> Result<u64> {
+    let ask = |_| plane::model::chat([plane::model::Message::user("Say ok.")]).model("vllm/bench").text();
+    (0..n).map(ask).map(|said| Ok(u64::from(said? == "ok"))).sum()
+}
+
+/// Asks it once in each of `n` steps in parallel, and gives the same.
+#[plane::node]
+fn model_fanout(n: u64) -> Result<u64> {
+    Ok(plane::all((0..n).map(|_| spawn(model_calls, 1_u64)).collect::<Result<Vec<_>>>()?)?.iter().sum())
+}
+
 #[plane::commands]
 enum Command {
     /// Ends the wait.

@@ -1,6 +1,4 @@
-use std::{fs, path::Path};
-
-use crate::support::{Output, Response, Running, TestHome, TestServer, guest};
+use crate::support::{Output, Response, Running, TestHome, TestServer, guest, stored_under};
 
 const VALUE: &str = "correct-horse-battery-staple";
 
@@ -13,16 +11,6 @@ fn echoing() -> TestServer {
 
 fn with_key(home: &TestHome, args: &[&str]) -> Output {
     Running::start(home.command(args).env("KEY", VALUE)).finish()
-}
-
-/// It follows no link, and so leaves out the shared cache.
-fn stored_under(directory: &Path) -> Vec<u8> {
-    let read = |entry: fs::DirEntry| match entry.file_type().unwrap() {
-        kind if kind.is_dir() => stored_under(&entry.path()),
-        kind if kind.is_file() => fs::read(entry.path()).unwrap(),
-        _ => Vec::new(),
-    };
-    fs::read_dir(directory).unwrap().map(Result::unwrap).flat_map(read).collect()
 }
 
 #[test]

@@ -2,11 +2,14 @@
 //!
 //! Invariant: a test touches only what it made, and leaves no process behind.
 
+pub mod chat;
 mod home;
 mod http;
+pub mod postgres;
 mod process;
 pub mod python;
 mod served;
+pub mod tools;
 
 use std::{
     collections::HashMap,
@@ -33,6 +36,17 @@ pub fn repository() -> PathBuf {
 pub fn blocks(page: &str, language: &str) -> Vec<String> {
     let text = std::fs::read_to_string(repository().join("docs").join(page)).unwrap();
     text.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split_once("```").unwrap().0.into()).collect()
+}
+
+/// The bytes of every file under a directory.
+/// It follows no link, and so leaves out the shared cache.
+pub fn stored_under(directory: &Path) -> Vec<u8> {
+    let read = |entry: std::fs::DirEntry| match entry.file_type().unwrap() {
+        kind if kind.is_dir() => stored_under(&entry.path()),
+        kind if kind.is_file() => std::fs::read(entry.path()).unwrap(),
+        _ => Vec::new(),
+    };
+    std::fs::read_dir(directory).unwrap().map(Result::unwrap).flat_map(read).collect()
 }
 
 /// Whether the long tests are wanted.

@@ -3,8 +3,7 @@
 use std::{io::Read, path::PathBuf, time::Duration};
 
 use clap::Args as _;
-use plane_effects::Supplies;
-use plane_engine::TraceContext;
+use plane_engine::{QUEUE_LABEL, TraceContext};
 use plane_graph::{Failure, Json, description::NodeType, limits::parse_duration};
 use plane_server::api::Start;
 use serde_json::{Value, json};
@@ -50,6 +49,9 @@ pub struct Plan {
     /// Tag the run, for `plane ls --label`
     #[arg(long, value_name = "NAME=VALUE")]
     label: Vec<String>,
+    /// With a PostgreSQL store, leave the run to the workers of this queue
+    #[arg(long, value_name = "NAME")]
+    queue: Option<String>,
     /// Fail the run after this long, waiting included
     #[arg(long, value_name = "DURATION")]
     timeout: Option<String>,
@@ -77,7 +79,7 @@ impl Args {
         if let Some(caller) = std::env::var("TRACEPARENT").ok().filter(|text| TraceContext::parse(text).is_some()) {
             start.labels.entry(TraceContext::LABEL.into()).or_insert(caller);
         }
-        start.supplies = Supplies::gather(&start.permissions.grants).map_err(Error::Usage)?;
+        start.supplies = super::fleet::supplies(context, &start, self.attach.detach).await?;
         super::tools::supply(context, &mut start.supplies, &start.permissions.grants);
         if !self.attach.detach {
             return attach::start(context, start, self.attach.no_wait).await;
@@ -101,7 +103,8 @@ impl Plan {
     async fn prepare_with(&self, context: &Context, parse: params::Parser) -> Result<Option<Start>> {
         let permissions = self.grants.resolve()?;
         let (timeout, labels) = (timeout(self.timeout.as_deref())?, self.label.iter().map(|text| label(text)));
-        let labels = labels.collect::<Result<_>>()?;
+        let queue = self.queue.iter().map(|name| Ok((QUEUE_LABEL.into(), super::fleet::queue(name).map_err(Error::Usage)?)));
+        let labels = labels.chain(queue).collect::<Result<_>>()?;
         let mut target = Target::load(context, &self.target).await?;
         if self.words.wants_help() && !target.main.description.command {
             return inspect::print(context, &self.target, target, self.node.as_deref()).map(|()| None);

@@ -224,7 +224,7 @@ async fn tunnel(stream: Box<dyn Stream>, via: &Via, origin: &Origin) -> Result<B
 }
 
 /// An error with its causes, on one line.
-pub(super) fn explain(error: &(dyn Error + 'static)) -> String {
+pub(crate) fn explain(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

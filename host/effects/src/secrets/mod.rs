@@ -15,6 +15,7 @@ pub use self::source::SecretValue;
 pub(crate) use self::{
     filter::Filter,
     keyring::Keyring,
+    scrub::Scrubber,
     swap::{Swapped, swap},
     vault::{Vault, Vaults},
 };

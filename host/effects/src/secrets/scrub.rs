@@ -12,7 +12,7 @@ use memchr::{memchr_iter, memmem};
 const SHORTEST_ENCODED: usize = 6;
 
 #[derive(Default)]
-pub(super) struct Scrubber {
+pub(crate) struct Scrubber {
     /// What to look for, and what to put in its place.
     echoes: Vec<(Vec<u8>, Vec<u8>)>,
     held: Vec<u8>,

@@ -97,7 +97,7 @@ impl Guard<'_> {
                 let lost_effect = wanted.effect && !self.schedule.has_task(id);
                 (wanted.child && ready.child) || (wanted.message && ready.message) || lost_effect || is_due()
             }
-            Some(Block::Wait { wait: Wait::Sleep, .. } | Block::Backoff(_)) => is_due(),
+            Some(Block::Wait { wait: Wait::Sleep, .. } | Block::Backoff(_) | Block::Postponed { .. }) => is_due(),
             Some(Block::Person(_) | Block::Run(_) | Block::Children { .. }) => false,
         }
     }
@@ -106,7 +106,7 @@ impl Guard<'_> {
         match self.state.node(id).block()? {
             Block::Wait { deadline, .. } => *deadline,
             Block::Person(call) => self.state.pending.get(call)?.deadline,
-            Block::Backoff(time) => Some(*time),
+            Block::Backoff(time) | Block::Postponed { until: time, .. } => Some(*time),
             Block::Run(_) | Block::Children { .. } => None,
         }
     }

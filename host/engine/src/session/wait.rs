@@ -190,7 +190,7 @@ impl Caller {
         let only_sleeps = match run.state.node(self.node).block() {
             Some(Block::Person(_) | Block::Wait { wait: Wait::Receive, .. }) => return self.cost < QUICK,
             Some(Block::Wait { wait: Wait::Any(sources), .. }) => *sources == Sources::default(),
-            block => matches!(block, Some(Block::Wait { wait: Wait::Sleep, .. })),
+            block => matches!(block, Some(Block::Wait { wait: Wait::Sleep, .. } | Block::Postponed { .. })),
         };
         only_sleeps && run.block_deadline(self.node).is_none_or(|time| time.since(run.now()) > idle_patience(self.cost))
     }

@@ -102,6 +102,8 @@ pub enum Block {
     Run(Seq),
     /// A retry's pause.
     Backoff(Time),
+    /// The time at which this call is attempted again.
+    Postponed { call: Seq, until: Time },
     /// Its code has returned, with a result if `ok`.
     Children { ok: bool },
 }

@@ -1,4 +1,4 @@
-//! The imports that reach models, tools, agents, programs and mail. Each is one effect, in JSON.
+//! The imports that reach models, tools, agents, programs and mail. They take and give JSON.
 
 use plane_graph::{
     Failure,
@@ -36,7 +36,7 @@ async fn perform<T: DeserializeOwned>(
 }
 
 async fn reply_to(state: &mut State, effect: Effect) -> Answer<String> {
-    let json = match state.call(effect).await? {
+    let json = match super::dialogue::perform(state, effect).await? {
         Reply::Failed(failure) | Reply::Effect(EffectReply::Failed(failure)) => return Ok((Err(failure.into()),)),
         Reply::Effect(EffectReply::Model(ModelReply::Chat(completion))) => to_string(&completion),
         Reply::Effect(EffectReply::Model(ModelReply::Embed(embeddings))) => to_string(&embeddings),
