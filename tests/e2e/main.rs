@@ -7,6 +7,7 @@ mod configuration;
 mod conformance;
 mod deliveries;
 mod examples;
+mod fleet;
 mod forks;
 mod js;
 mod models;

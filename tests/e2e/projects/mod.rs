@@ -13,7 +13,7 @@ use std::{fs, path::Path, process::Command};
 use crate::support::{Output, TestHome, blocks, finish, repository};
 
 /// Puts `plane` and Go on a command's path, and has Rust reuse the crates that the guests compiled.
-fn with_tools<'a>(command: &'a mut Command, home: &TestHome) -> &'a mut Command {
+pub fn with_tools<'a>(command: &'a mut Command, home: &TestHome) -> &'a mut Command {
     let path = std::env::var_os("PATH").unwrap();
     let ours = [home.program.parent().unwrap().into(), repository().join("target/tools/go/bin")];
     command.env("PATH", std::env::join_paths(ours.into_iter().chain(std::env::split_paths(&path))).unwrap());
