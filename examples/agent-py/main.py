@@ -1,17 +1,10 @@
 """A research agent in the shape that LangGraph's take: state, a fan-out, a conditional edge and an interrupt."""
 
-import os
 from dataclasses import dataclass, field
 from typing import Annotated
 
 import plane
-
-
-class Settings(plane.Config):
-    """Any server that speaks OpenAI's chat completions."""
-
-    url: str = "https://api.openai.com/v1/chat/completions"
-    model: str = "gpt-4o-mini"
+from plane.model import prompt
 
 
 @dataclass
@@ -57,28 +50,15 @@ def agent(topic: str, rounds: Annotated[int, plane.Field(ge=1)] = 3) -> str:
 @plane.node
 def plan(topic: str) -> list[str]:
     """Splits a topic into questions."""
-    lines = chat(f"List up to five questions, one a line, that a report on this must answer: {topic}").splitlines()
-    return [line.strip() for line in lines if line.strip()][:5]
+    return prompt(f"List up to five questions that a report on this must answer: {topic}", list[str])[:5]
 
 
 @plane.node
 def research(question: str) -> str:
-    return chat(f"Answer briefly: {question}")
+    return prompt(f"Answer briefly: {question}")
 
 
 @plane.node
 def write(state: State) -> str:
     revision = [f"Revise this draft:\n{state.draft}", f"Feedback: {state.feedback}"] if state.draft else []
-    return chat("\n\n".join([f"Write a report on {state.topic} from these notes.", *state.notes, *revision]))
-
-
-def chat(prompt: str) -> str:
-    settings = Settings.load()
-    reply = plane.http.post(
-        settings.url,
-        json={"model": settings.model, "messages": [{"role": "user", "content": prompt}]},
-        bearer=os.environ["MODEL_KEY"],
-        # Asking a model twice changes nothing, so a call that a crash cut short needs no one's decision.
-        effect="repeatable",
-    )
-    return str(reply.json()["choices"][0]["message"]["content"])
+    return prompt("\n\n".join([f"Write a report on {state.topic} from these notes.", *state.notes, *revision]))

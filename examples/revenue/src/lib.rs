@@ -1,13 +1,15 @@
 //! Answers "monthly revenue by region" from CSV files, the way an agent would: look, draft a query,
 //! run it, and repair it if it fails. `plane why last` then shows which step led to which.
+//! With `--allow-model default` a model drafts and repairs, and without it a few rules do.
 
 mod dates;
+mod drafting;
 mod query;
 mod tables;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use plane::{Context, Failure, Result, call, report};
+use plane::{Context, Failure, Result, call, ensure, model, report};
 use query::{Join, Query};
 use sheet::{decimal, identifier};
 use tables::{AMOUNT, DATE, Table};
@@ -26,6 +28,8 @@ struct Line {
 #[plane::data]
 struct Report {
     sql: String,
+    /// The model that wrote the SQL, or `rules`.
+    drafted_by: String,
     /// By month, and then by region.
     revenue: BTreeMap<String, BTreeMap<String, String>>,
     total: String,
@@ -59,7 +63,7 @@ fn inspect_schema(data: PathBuf) -> Result<Schema> {
     Ok(tables::read_all(&data)?.into_iter().map(|table| (table.name, table.sheet.columns)).collect())
 }
 
-/// Writes the obvious query, which takes every column to be in the table of orders.
+/// Has a model write the query, or else writes the obvious one, with every column in the table of orders.
 #[plane::node]
 fn draft_sql(schema: Schema, by: String) -> Result<Query> {
     let orders =
@@ -69,7 +73,8 @@ fn draft_sql(schema: Schema, by: String) -> Result<Query> {
         let failure = Failure::new(format!("{found} the columns `{DATE}` and `{AMOUNT}`"));
         return Err(failure.with_hint("keep the orders in one CSV file with those two columns"));
     };
-    Ok(Query { table: table.clone(), by: identifier(&by), join: None })
+    let query = Query { table: table.clone(), by: identifier(&by), join: None, draft: None };
+    if model::is_granted(drafting::MODEL)? { drafting::ask(&schema, query, None) } else { Ok(query) }
 }
 
 /// Loads the files into an SQL engine and runs a query.
@@ -79,9 +84,12 @@ fn run_sql(data: PathBuf, query: Query) -> Result<Vec<Line>> {
     query.run(tables::load(&tables::read_all(&data)?)?)
 }
 
-/// Finds the column that the engine missed in another table, and joins that table.
+/// Shows the model its mistake, or else finds the column that the engine missed in another table, and joins that.
 #[plane::node]
 fn repair_sql(schema: Schema, query: Query, failure: Failure) -> Result<Query> {
+    if query.draft.is_some() {
+        return drafting::ask(&schema, query, Some(&failure));
+    }
     let Some(column) = query::missing_column(&failure) else { return Err(failure) };
     let holders = schema.iter().filter(|(_, columns)| columns.iter().any(|own| own == column));
     let joins = holders.filter_map(|(table, columns)| Join::find(&schema[&query.table], table, columns));
@@ -105,11 +113,15 @@ fn check_result(data: PathBuf, query: Query, lines: Vec<Line>) -> Result<Report>
     if total != expected {
         let message = format!("the result adds up to {}, and the orders to {}", decimal(total), decimal(expected));
         let cause = query.join.map(|join| format!("look for a repeated `{}` in `{}`", join.key, join.table));
+        let cause = cause.or(query.draft.map(|draft| format!("the model's query is wrong: {}", draft.sql)));
         return Err(Failure::new(message).with_hint(cause.unwrap_or("the files changed; run it again".into())));
     }
     let mut revenue = BTreeMap::<String, BTreeMap<String, String>>::new();
     for Line { month, group, cents } in lines {
-        revenue.entry(month).or_default().insert(group.unwrap_or(format!("(no {})", query.by)), decimal(cents));
+        let group = group.unwrap_or(format!("(no {})", query.by));
+        let earlier = revenue.entry(month.clone()).or_default().insert(group.clone(), decimal(cents));
+        ensure!(earlier.is_none(), "the query gave several rows for {group} in {month}");
     }
-    Ok(Report { sql: query.sql(), revenue, total: decimal(total) })
+    let drafted_by = query.draft.as_ref().map_or("rules".into(), |draft| draft.model.clone());
+    Ok(Report { sql: query.sql(), drafted_by, revenue, total: decimal(total) })
 }

@@ -1,6 +1,7 @@
 //! A query, as SQL and on the engine.
 //!
-//! Invariant: every name in it has passed through `sheet::identifier`, so none holds a quote.
+//! Invariant: every name in it has passed through `sheet::identifier`, so none holds a quote. A model's
+//! SQL runs as it is, on a copy of the tables in memory.
 
 use gluesql_core::{
     error::{Error, EvaluateError},
@@ -20,6 +21,15 @@ pub struct Query {
     pub table: String,
     pub by: String,
     pub join: Option<Join>,
+    /// What a model wrote, which then stands for the query.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draft: Option<Draft>,
+}
+
+#[plane::data]
+pub struct Draft {
+    pub sql: String,
+    pub model: String,
 }
 
 #[plane::data]
@@ -49,7 +59,10 @@ impl Join {
 
 impl Query {
     pub fn sql(&self) -> String {
-        let Self { table, by, join } = self;
+        let Self { table, by, join, draft } = self;
+        if let Some(draft) = draft {
+            return draft.sql.clone();
+        }
         let month = format!("FORMAT(o.{DATE}, '%Y-%m')");
         let join = join.as_ref().map_or(String::new(), |Join { table, key, reference }| {
             format!(r#" LEFT JOIN "{table}" j ON j."{key}" = o."{reference}""#)

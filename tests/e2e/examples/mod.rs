@@ -1,5 +1,6 @@
 //! Each of `examples/`, and the benchmark's guest.
 
+pub mod models;
 mod payouts;
 mod revenue;
 mod weather;

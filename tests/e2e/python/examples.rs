@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{Response, TestHome, TestServer, blocks, python, repository, wait_for};
+use crate::support::{Response, TestHome, TestServer, blocks, chat, python, repository, wait_for};
 
 fn start_payouts(home: &TestHome, server: &TestServer, file: &str) -> String {
     let (file, url) = (home.write("payouts.csv", file), server.url("/pay"));
@@ -72,20 +72,17 @@ fn payouts_pays_nothing_if_a_row_is_wrong() {
 
 #[test]
 fn the_agent_fans_out_is_interrupted_and_revises() {
-    let model = TestServer::start(|request| {
-        let prompt = request.json()["messages"][0]["content"].as_str().unwrap().to_owned();
-        let content = match prompt.strip_prefix("Answer briefly: ") {
+    let model = chat::server(|request| {
+        let prompt = chat::last(request);
+        chat::says(&match prompt.strip_prefix("Answer briefly: ") {
             Some(question) => format!("because {question}"),
-            None if prompt.starts_with("List") => "why\n\nhow\nwhen".into(),
+            None if prompt.starts_with("List") => json!({ "value": ["why", "how", "when"] }).to_string(),
             None => format!("{} notes, {}", prompt.matches("because").count(), prompt.lines().last().unwrap()),
-        };
-        Response::json(&json!({ "choices": [{ "message": { "content": content } }] }))
+        })
     });
     let home = TestHome::new();
-    home.configure(&format!("[plugins.agent-py.config]\nurl = {:?}\n", model.url("/v1/chat/completions")));
-    let secret = format!("MODEL_KEY=file:{}@{}", home.write("key", "key-1234"), model.host());
-    let agent = python::source("examples/agent-py");
-    let run = home.detach(&[agent, "--topic", "tides", "--allow-net", &model.host(), "--secret", &secret]);
+    home.configure(&chat::alias("default", &model));
+    let run = home.detach(&[python::source("examples/agent-py"), "--topic", "tides", "--allow-model", "default"]);
 
     let question = home.wait_for_pending(1).remove(0);
     home.kill_runtime();
@@ -95,10 +92,7 @@ fn the_agent_fans_out_is_interrupted_and_revises() {
     assert_eq!(shown["result"], "4 notes, Feedback: shorter");
     let names = Vec::from_iter(shown["nodes"].as_array().unwrap().iter().map(|node| &node["name"]));
     assert_eq!(names, ["agent", "plan", "research", "research", "research", "write", "write"]);
-    assert_eq!(
-        Vec::from_iter(model.requests().iter().map(|it| it.header("authorization"))),
-        [Some("Bearer key-1234"); 6]
-    );
+    assert_eq!(model.requests().len(), 6);
 }
 
 #[test]

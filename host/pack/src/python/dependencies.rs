@@ -24,7 +24,7 @@ const NATIVE_OPTIONAL: [&str; 5] = ["charset-normalizer", "markupsafe", "pyyaml"
 
 /// Packages, what they need, and what to use instead.
 const UNFIT: [(&[&str], &str, &str); 7] = [
-    (&["openai", "anthropic"], "native code", "call the provider's API with `plane.http` or `httpx`"),
+    (&["openai", "anthropic"], "native code", "use `plane.model`, for which the host calls the provider"),
     (
         &["langgraph", "langchain", "langchain-core", "temporalio"],
         "native code and threads",
