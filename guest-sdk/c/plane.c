@@ -133,15 +133,7 @@ plane_result plane_chat(plane_text request) {
 
 plane_result plane_prompt(plane_text text) {
     plane_result reply = plane_chat(plane_format("{\"messages\":[{\"text\":%.*s}]}", (int)text.len, text.ptr));
-    if (reply.failed) {
-        return reply;
-    }
-    if (plane_is(plane_field(reply.value, "stop"), "\"length\"")) {
-        reply = plane_fail(plane_str("the model's answer was cut off"));
-        reply.failure.kind = PLANE_LIMIT;
-        return reply;
-    }
-    return plane_ok(plane_field(plane_field(reply.value, "message"), "text"));
+    return reply.failed ? reply : plane_ok(plane_field(plane_field(reply.value, "message"), "text"));
 }
 
 plane_result plane_fetch(const char *method, const char *url, const plane_header *headers, size_t header_count,

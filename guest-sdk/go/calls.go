@@ -77,13 +77,7 @@ func Chat(model string, messages ...Message) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	reply, err := decode[struct {
-		Message Message
-		Stop    string
-	}](invoke[span](func(result unsafe.Pointer) { hostChat(string(request), result) }))
-	if reply.Stop == "length" {
-		err = &Failure{Kind: Limit, Message: "the model's answer was cut off", Hint: "ask for less"}
-	}
+	reply, err := decode[struct{ Message Message }](invoke[span](func(result unsafe.Pointer) { hostChat(string(request), result) }))
 	return reply.Message.Text, err
 }
 

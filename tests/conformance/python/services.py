@@ -14,6 +14,11 @@ def prompt(text: str) -> str:
 
 
 @plane.node
+def brief(text: str) -> str:
+    return model.prompt(text, max_tokens=2)
+
+
+@plane.node
 def has_model() -> bool:
     return model.is_granted()
 

@@ -2,6 +2,7 @@
 
 mod children;
 mod people;
+mod services;
 mod values;
 mod world;
 
@@ -24,6 +25,11 @@ macro_rules! suite {
             people::people_answer_across_a_crash,
             people::commands_and_other_runs,
             people::reports_reach_the_log,
+            services::a_model_answers_in_text_or_in_the_nodes_type,
+            services::a_chat_has_history_tools_and_images,
+            services::tools_are_listed_and_called,
+            services::an_agent_asks_and_is_answered,
+            services::programs_run_and_mail_is_sent,
             world::files_need_grants,
             world::requests_are_checked_and_recorded,
             world::a_declared_class_decides_what_follows_a_lost_reply,

@@ -41,6 +41,13 @@ fn go_through(language: &str, main: &str, sent_name: &str, command: &str) -> Tes
     home
 }
 
+fn asks_a_model(home: &TestHome) {
+    home.configure(&home.scripted("default", &json!(["You said {last}"])));
+    let say = ["run", "app", "say", "--input", r#"{"text": "a \"}, ✓"}"#];
+    building(home, &say).exits(1).says("--allow-model default");
+    assert_eq!(building(home, &[&say[..], &["--allow-model", "default"]].concat()).ok().json(), "You said a \"}, ✓");
+}
+
 #[test]
 fn go() {
     let home = go_through("go", "main.go", "Ada", "package main\nfunc main() { println(\"plain\") }\n");
@@ -48,9 +55,12 @@ fn go() {
     building(&home, &["run", "plain"]).ok().says("plain\n");
 
     let crashing = "package main\nimport \"plane\"\nfunc init() {\n\
-        plane.Node(\"crash\", \"\", func(struct{}) (int, error) { panic(\"out of cheese\") })\n}\nfunc main() {}\n";
+        plane.Node(\"crash\", \"\", func(struct{}) (int, error) { panic(\"out of cheese\") })\n\
+        plane.Node(\"say\", \"\", func(it struct{ Text string `json:\"text\"` }) (string, error) {\n\
+        return plane.Prompt(it.Text) })\n}\nfunc main() {}\n";
     home.write("app/main.go", crashing);
     building(&home, &["run", "app"]).exits(1).says("out of cheese").says("main.go:4");
+    asks_a_model(&home);
 }
 
 #[test]
@@ -58,4 +68,10 @@ fn c() {
     let home =
         go_through("c", "main.c", "\"Ada\"", "#include <stdio.h>\nint main(void) { puts(\"plain\"); return 7; }\n");
     assert_eq!(building(&home, &["run", "plain"]).exits(7).stdout, "plain\n");
+
+    let saying = r#"#include <plane.h>
+        const char plane_description[] = PLANE_JSON({"name": "app", "nodes": [{"name": "say"}]});
+        plane_result plane_run(plane_text node, plane_text input) { return plane_prompt(plane_field(input, "text")); }"#;
+    home.write("app/main.c", saying);
+    asks_a_model(&home);
 }

@@ -12,6 +12,11 @@ fn prompt(text: String) -> Result<String> {
 }
 
 #[plane::node]
+fn brief(text: String) -> Result<String> {
+    model::chat([Message::user(text)]).max_tokens(2).text()
+}
+
+#[plane::node]
 fn has_model() -> Result<bool> {
     model::is_granted("default")
 }

@@ -9,6 +9,8 @@ const Add = z.object({ a: z.int(), b: z.int() });
 
 export const prompt = node({ input: Text }, ({ text }) => model.prompt(text));
 
+export const brief = node({ input: Text }, ({ text }) => model.prompt(text, { maxTokens: 2 }));
+
 export const has_model = node(() => model.isGranted());
 
 export const classify = node({ input: Text, output: Verdict }, ({ text }) => model.prompt(text, { output: Verdict }));
