@@ -1,4 +1,5 @@
 mod cli;
+mod fleet;
 mod models;
 mod network;
 mod programs;

@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use plane_graph::Failure;
@@ -12,6 +12,7 @@ use plane_server::{
     export::Export,
     otlp::{Encoding, Spans},
     views::Subject,
+    web::ExportPage,
 };
 
 use crate::{
@@ -22,12 +23,12 @@ use crate::{
     },
 };
 
-/// Write a run and its child runs to one signed file, or as OpenTelemetry spans
+/// Write a run and its child runs to one signed file, a web page or OpenTelemetry spans
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     run: RunArg,
-    /// The file to write. Spans go to standard output without it
+    /// The file to write. A page and spans go to standard output without it
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Plane)]
@@ -41,6 +42,8 @@ pub struct Args {
 enum Format {
     /// For `plane verify`, `show`, `why`, `graph` and `replay`
     Plane,
+    /// A web page that shows the run, and needs no server
+    Html,
     /// OTLP as JSON, one request a line
     Otlp,
     /// OTLP as one request in Protocol Buffers
@@ -57,6 +60,11 @@ impl Args {
             }
         }
         let encoding = match (self.format, run.clone(), &output) {
+            (Format::Html, ..) => {
+                let page = context.call(&ExportPage { run }).await?;
+                let mut out = create(output.as_deref())?;
+                return Ok(out.write_all(page.as_bytes()).and_then(|()| out.flush())?);
+            }
             (Format::Otlp, ..) => Encoding::Json,
             (Format::OtlpProto, ..) => Encoding::Protobuf,
             (Format::Plane, Subject::Stored(run), Some(file)) => {
@@ -80,13 +88,7 @@ impl Args {
         let mut answer = context.client.send(&Spans { run, encoding }).await?;
         // Before the file is touched, so that a run that is not found costs nothing.
         let mut next = answer.next().await?;
-        let mut out: Box<dyn Write> = match &output {
-            Some(path) => Box::new(
-                File::create(path)
-                    .map_err(|error| Failure::error(format!("cannot write {}: {error}", path.display())))?,
-            ),
-            None => Box::new(io::stdout()),
-        };
+        let mut out = create(output.as_deref())?;
         while let Next::Item(request) = next {
             match encoding {
                 Encoding::Json => write_json(&mut out, &plane_graph::Json(String::from_utf8_lossy(&request).into()))?,
@@ -96,4 +98,12 @@ impl Args {
         }
         Ok(out.flush()?)
     }
+}
+
+/// Standard output, if there is no path.
+fn create(path: Option<&Path>) -> Result<Box<dyn Write>> {
+    let Some(path) = path else { return Ok(Box::new(io::stdout())) };
+    let file =
+        File::create(path).map_err(|error| Failure::error(format!("cannot write {}: {error}", path.display())))?;
+    Ok(Box::new(file))
 }

@@ -22,6 +22,7 @@ pub mod runtime;
 pub mod schedule;
 pub mod send;
 pub mod serve;
+mod serverless;
 pub mod store;
 pub mod test;
 pub mod tidy;

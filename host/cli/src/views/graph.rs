@@ -3,17 +3,11 @@
 //! Invariant: a guest's text appears only inside a quoted label, in a form that the format cannot
 //! read as anything but text.
 
-use layout::{
-    backends::svg::SVGWriter,
-    core::{base::Orientation, color::Color, style::StyleAttr},
-    std_shapes::{
-        render::get_shape_size,
-        shapes::{Arrow, Element, ShapeKind},
-    },
-    topo::layout::VisualGraph,
-};
 use plane_graph::{Failure, fold::NodeStatus, text::shorten};
-use plane_server::views::{Drawing, Figure, Graph, Vertex};
+use plane_server::{
+    layout::{Plate, picture},
+    views::{Drawing, Figure, Graph, Vertex},
+};
 
 use super::{phrases::title, subject::RunArg, text::safe};
 use crate::context::{Context, Result, say};
@@ -22,7 +16,6 @@ use crate::context::{Context, Result, say};
 const LARGEST_READABLE: usize = 400;
 /// Past this, laying out takes too long.
 const LARGEST_LAID_OUT: usize = 1_000;
-const FONT_SIZE: usize = 14;
 
 /// Draw a run's nodes, with an arrow from each cause to its consequence
 #[derive(clap::Args)]
@@ -133,22 +126,8 @@ fn dot(drawing: &Drawing) -> Vec<String> {
 }
 
 fn svg(drawing: &Drawing) -> Vec<String> {
-    const DOWN: Orientation = Orientation::TopToBottom;
-    let mut graph = VisualGraph::new(DOWN);
-    let add = |vertex: &Vertex| {
-        let (shape, fill) = (ShapeKind::new_box(&caption(vertex).join("\n")), Color::new(look(vertex).1 << 8 | 0xff));
-        let style =
-            StyleAttr::new(Color::fast("black"), 1, Some(fill), if is_round(vertex) { 12 } else { 2 }, FONT_SIZE);
-        let size = get_shape_size(DOWN, &shape, FONT_SIZE, false);
-        graph.add_node(Element::create(shape, style, DOWN, size))
-    };
-    let handles: Vec<_> = drawing.vertices.iter().map(add).collect();
-    drawing.edges.iter().for_each(|&(from, to)| graph.add_edge(Arrow::simple(""), handles[from], handles[to]));
-    let mut writer = SVGWriter::new();
-    if !handles.is_empty() {
-        graph.do_it(false, false, false, &mut writer);
-    }
-    writer.finalize().lines().map(|line| line.replace('\t', " ")).collect()
+    let plate = |vertex| Plate { lines: caption(vertex), fill: look(vertex).1, is_round: is_round(vertex) };
+    vec![picture(&Vec::from_iter(drawing.vertices.iter().map(plate)), &drawing.edges)]
 }
 
 fn is_round(vertex: &Vertex) -> bool {

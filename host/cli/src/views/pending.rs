@@ -3,7 +3,7 @@
 //! Invariant: whatever a guest wrote stands behind a margin, so that it cannot pass for another item
 //! or for advice, and wherever a request is cut short, it says so.
 
-use plane_graph::{call::Request, effect::Effect, event::PendingKind, file::FileCall, http::HttpCall, text::shorten};
+use plane_graph::{event::PendingKind, text::shorten};
 use plane_server::views::{ListPending, PendingItem};
 
 use super::phrases::{moment, title};
@@ -56,7 +56,7 @@ pub fn describe(item: &PendingItem, full: bool) -> Vec<String> {
     let node = title(item.node, &item.name, item.label.as_deref());
     let mut lines =
         vec![format!("{id}  {kind}  since {}{until}  {} {node}", moment(item.asked), shorten(&item.plugin, 60))];
-    let request = request_lines(item);
+    let request = item.request_lines();
     let is_cut = !full && (request.len() > MOST_LINES || request.iter().any(|it| it.chars().count() > LONGEST_LINE));
     let (most, longest) = if full { (usize::MAX, usize::MAX) } else { (MOST_LINES, LONGEST_LINE) };
     lines.extend(request.iter().take(most).map(|line| format!("  | {}", shorten(line, longest))));
@@ -64,26 +64,4 @@ pub fn describe(item: &PendingItem, full: bool) -> Vec<String> {
     lines.extend(item.why.as_ref().map(|why| format!("  why: {}", shorten(why, longest))));
     lines.push(format!("  {advice}"));
     lines
-}
-
-fn request_lines(item: &PendingItem) -> Vec<String> {
-    let mut text = item.summary.clone().into_bytes();
-    let mut add = |parts: &[&[u8]]| text.extend(parts.concat());
-    match &item.request {
-        Some(Request::Effect(Effect::Http(HttpCall::Send(request)))) => {
-            request.headers.iter().for_each(|(name, value)| add(&[b"\n", name.as_bytes(), b": ", value]));
-            if !request.body.is_empty() {
-                add(&[b"\n\n", &request.body]);
-            }
-        }
-        Some(Request::Effect(Effect::File(FileCall::Write { data, .. }))) => add(&[b"\n\n", data]),
-        Some(Request::Effect(
-            effect @ (Effect::Model(_) | Effect::Tool(_) | Effect::Agent(_) | Effect::Program(_) | Effect::Mail(_)),
-        )) => add(&[b"\n", &serde_json::to_vec_pretty(effect).unwrap_or_default()]),
-        Some(Request::Ask { form: Some(form), .. }) => add(&[b"\nform: ", form.0.as_bytes()]),
-        _ => {}
-    }
-    let readable =
-        |line: &[u8]| line.utf8_chunks().map(|it| format!("{}{}", it.valid(), it.invalid().escape_ascii())).collect();
-    text.split(|&byte| byte == b'\n').map(readable).collect()
 }

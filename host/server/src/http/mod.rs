@@ -44,6 +44,7 @@ fn faces() -> Routes {
         .merge(crate::mcp::http::routes())
         .merge(crate::a2a::routes())
         .merge(crate::agui::routes())
+        .merge(crate::web::routes())
         .route("/hooks/{name}", post(crate::hooks::deliver))
         .merge(rest::routes())
         .route("/api/requests/{name}", post(requests::serve))

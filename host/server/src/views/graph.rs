@@ -145,7 +145,7 @@ impl Vertex {
 }
 
 /// Visits each list of causes once, with the nodes that have it.
-fn sharing_causes(shape: &Shape, mut visit: impl FnMut(&[NodeId], &[NodeId])) {
+pub(super) fn sharing_causes(shape: &Shape, mut visit: impl FnMut(&[NodeId], &[NodeId])) {
     let (mut shared, mut positions) = (Vec::<Vec<NodeId>>::new(), HashMap::new());
     for id in shape.ids() {
         match shape.causes(id) {

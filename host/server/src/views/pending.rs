@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use plane_engine::{Outline, PendingId};
-use plane_graph::{Failure, NodeId, RunId, call, event::PendingKind};
+use plane_graph::{
+    Failure, NodeId, RunId, Seq, call, effect::Effect, event::PendingKind, file::FileCall, fold::Pending,
+    http::HttpCall,
+};
 use plane_store::RunQuery;
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +45,32 @@ pub struct PendingItem {
     pub request: Option<call::Request>,
 }
 
+impl PendingItem {
+    /// Every byte of the request, as lines that are not yet safe to show.
+    pub fn request_lines(&self) -> Vec<String> {
+        let mut text = self.summary.clone().into_bytes();
+        let mut add = |parts: &[&[u8]]| text.extend(parts.concat());
+        match &self.request {
+            Some(call::Request::Effect(Effect::Http(HttpCall::Send(request)))) => {
+                request.headers.iter().for_each(|(name, value)| add(&[b"\n", name.as_bytes(), b": ", value]));
+                if !request.body.is_empty() {
+                    add(&[b"\n\n", &request.body]);
+                }
+            }
+            Some(call::Request::Effect(Effect::File(FileCall::Write { data, .. }))) => add(&[b"\n\n", data]),
+            Some(call::Request::Effect(
+                effect @ (Effect::Model(_) | Effect::Tool(_) | Effect::Agent(_) | Effect::Program(_) | Effect::Mail(_)),
+            )) => add(&[b"\n", &serde_json::to_vec_pretty(effect).unwrap_or_default()]),
+            Some(call::Request::Ask { form: Some(form), .. }) => add(&[b"\nform: ", form.0.as_bytes()]),
+            _ => {}
+        }
+        let readable = |line: &[u8]| {
+            line.utf8_chunks().map(|it| format!("{}{}", it.valid(), it.invalid().escape_ascii())).collect()
+        };
+        text.split(|&byte| byte == b'\n').map(readable).collect()
+    }
+}
+
 impl Request for ListPending {
     const NAME: &str = "pending";
     const ROLE: Role = Role::View;
@@ -65,24 +94,28 @@ impl Request for ListPending {
 }
 
 pub(crate) async fn of(outline: &Outline, most: usize) -> Result<Vec<PendingItem>, Failure> {
-    let Outline { facts, shape, log, .. } = outline;
     let mut items = Vec::new();
-    for &(call, pending) in facts.pending.iter().take(most) {
-        let (detail, request) = (outline.detail(pending.node).await?, log.kept(call).await?);
-        items.push(PendingItem {
-            id: PendingId { run: log.run(), asked: pending.asked },
-            run: log.run(),
-            kind: pending.kind,
-            plugin: outline.plugin(&detail)?.name.to_string(),
-            node: pending.node,
-            name: shape.name(pending.node).into(),
-            label: label(log, &detail).await?,
-            asked: Stamp(pending.asked_at),
-            deadline: pending.deadline.map(Stamp),
-            why: log.kept(pending.asked).await?,
-            summary: request.as_ref().map_or_else(|| ERASED.into(), describe_request),
-            request,
-        });
+    for pending in outline.facts.pending.iter().take(most) {
+        items.push(item(outline, pending).await?);
     }
     Ok(items)
+}
+
+pub(super) async fn item(outline: &Outline, &(call, pending): &(Seq, Pending)) -> Result<PendingItem, Failure> {
+    let Outline { shape, log, .. } = outline;
+    let (detail, request) = (outline.detail(pending.node).await?, log.kept(call).await?);
+    Ok(PendingItem {
+        id: PendingId { run: log.run(), asked: pending.asked },
+        run: log.run(),
+        kind: pending.kind,
+        plugin: outline.plugin(&detail)?.name.to_string(),
+        node: pending.node,
+        name: shape.name(pending.node).into(),
+        label: label(log, &detail).await?,
+        asked: Stamp(pending.asked_at),
+        deadline: pending.deadline.map(Stamp),
+        why: log.kept(pending.asked).await?,
+        summary: request.as_ref().map_or_else(|| ERASED.into(), describe_request),
+        request,
+    })
 }

@@ -95,32 +95,35 @@ impl Request for Why {
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Story, Failure> {
         let outline = outline(&runtime.engine, self.run.log(&runtime.engine).await?, true).await?;
-        let Outline { facts, log, .. } = &outline;
-        let (subject, deed) = match (self.event, &self.node, facts.root) {
+        let (subject, deed) = match (self.event, &self.node, outline.facts.root) {
             (Some(event), ..) => find_deed(&outline, event).await?,
             (None, None, Some(root)) => (root, None),
             (None, node, _) => (find_node(&outline, node.as_deref().unwrap_or("0")).await?, None),
         };
+        Story::of(&outline, subject, deed).await
+    }
+}
+
+impl Story {
+    pub(crate) async fn of(outline: &Outline, subject: NodeId, deed: Option<Deed>) -> Result<Self, Failure> {
+        let Outline { facts, log, .. } = outline;
         let Plot { told, untold, turning_points } = Plot::of(&outline.shape, subject);
         let mut passages = Vec::new();
         for id in told.into_iter().filter(|&id| id != subject) {
-            passages.push(passage(&outline, id, &outline.detail(id).await?, None).await?);
+            passages.push(passage(outline, id, &outline.detail(id).await?, None).await?);
         }
         let detail = outline.detail(subject).await?;
-        let narrowed_to = match detail.narrowed_by {
-            Some(node) => log.kept::<StepBody>(outline.detail(node).await?.step).await?.and_then(|step| step.grants),
-            None => None,
-        };
+        let narrowed_to = narrowed_to(outline, &detail).await?;
         let until = deed.map_or(detail.ended.map(|(seq, _)| seq), |deed| deed.answered).unwrap_or(facts.len);
         let acted = detail.status == NodeStatus::Failed || detail.deeds.iter().any(|deed| deed.weighty);
         let mut mentions = Vec::new();
         for node in turning_points.iter().map(|point| point.failed).chain(acted.then_some(subject)) {
-            mentions.extend(mentions::behind(&outline, node).await?);
+            mentions.extend(mentions::behind(outline, node).await?);
         }
         let starter = person(&log.event(0).await?.actor);
-        Ok(Story {
+        Ok(Self {
             run: log.run(),
-            subject: passage(&outline, subject, &detail, deed).await?,
+            subject: passage(outline, subject, &detail, deed).await?,
             call: deed.map(|deed| deed.call),
             passages,
             untold,
@@ -128,10 +131,16 @@ impl Request for Why {
             mentions,
             started_by: facts.summary.parent.map_or(starter, |run| format!("run {run}")),
             started: Stamp(facts.summary.started),
-            grants: flags_at(&outline, until).await?,
+            grants: flags_at(outline, until).await?,
             narrowed_to,
         })
     }
+}
+
+/// What the nearest step that narrows a node's grants kept of them.
+pub(super) async fn narrowed_to(outline: &Outline, node: &Detail) -> Result<Option<Vec<String>>, Failure> {
+    let Some(narrower) = node.narrowed_by else { return Ok(None) };
+    Ok(outline.log.kept::<StepBody>(outline.detail(narrower).await?.step).await?.and_then(|step| step.grants))
 }
 
 /// The node of an event, and the effect or question that the event is a part of, if any.
@@ -175,7 +184,7 @@ async fn passage(outline: &Outline, id: NodeId, node: &Detail, focus: Option<Dee
 
 /// The latest writes, refusals and questions, and then the first reads as far as there is room.
 async fn acts(outline: &Outline, deeds: &[Deed], focus: Option<Deed>) -> Result<Vec<Act>, Failure> {
-    let Outline { facts, log, .. } = outline;
+    let log = &outline.log;
     let earlier = || deeds.iter().copied().filter(|deed| focus.is_none_or(|focus| deed.call < focus.call));
     let weighty = earlier().rev().filter(|deed| deed.weighty).take(MOST_ACTS);
     let reads = earlier().filter(|deed| !deed.weighty).take(MOST_READS);
@@ -187,13 +196,7 @@ async fn acts(outline: &Outline, deeds: &[Deed], focus: Option<Deed>) -> Result<
         if request.as_ref().is_some_and(is_routine) && !weighty && verdict == Some(Verdict::Applied) {
             continue;
         }
-        let mut decisions = Vec::new();
-        for &(_, decided) in facts.decisions.iter().filter(|decision| decision.0 == call) {
-            let event = log.event(decided).await?;
-            if let Kind::Decided { decision, .. } = event.kind {
-                decisions.push(format!("{} by {} at {}", tagged(&decision).0, person(&event.actor), event.time));
-            }
-        }
+        let decisions = decisions(outline, call).await?;
         let request = request.map_or_else(|| ERASED.into(), |request| excerpt(&describe_request(&request)));
         let reply = match answered {
             Some(seq) => reply(log, seq).await?,
@@ -206,6 +209,17 @@ async fn acts(outline: &Outline, deeds: &[Deed], focus: Option<Deed>) -> Result<
     }
     acts.sort_by_key(|act| act.call);
     Ok(acts)
+}
+
+pub(super) async fn decisions(Outline { facts, log, .. }: &Outline, call: Seq) -> Result<Vec<String>, Failure> {
+    let mut decisions = Vec::new();
+    for &(_, decided) in facts.decisions.iter().filter(|decision| decision.0 == call) {
+        let event = log.event(decided).await?;
+        if let Kind::Decided { decision, .. } = event.kind {
+            decisions.push(format!("{} by {} at {}", tagged(&decision).0, person(&event.actor), event.time));
+        }
+    }
+    Ok(decisions)
 }
 
 fn is_routine(request: &call::Request) -> bool {
