@@ -116,3 +116,23 @@ fn a_guest_may_neither_read_a_servers_secret_nor_rewrite_the_server() {
     call(&home, "a/b", &json!({}), &["--allow-read", "keys"]).exits(1).says("holds the secret `KEY`");
     call(&home, "a/b", &json!({}), &["--allow-write", "code"]).exits(1).says("which the server `a` runs");
 }
+
+#[test]
+fn the_manuals_cases_pass() {
+    let home = TestHome::new();
+    let search = json!({ "tool": "wiki/search", "arguments": { "query": "refunds" } });
+    let booking = json!({ "url": "https://clerk.example.com", "text": "book a table" });
+    home.write("Cargo.toml", "[package]\nname = \"cases\"\n");
+    for (page, node, input, result) in [
+        ("tools.md", "tool_call", search, json!("within 30 days")),
+        ("agents.md", "agent_send", booking, json!({ "text": "booked", "data": [] })),
+    ] {
+        let mut case: Value = serde_json::from_str(&blocks(page, "json")[0]).unwrap();
+        (case["node"], case["input"], case["result"]) = (node.into(), input, result);
+        home.write("cases/case.json", case.to_string());
+        home.plane(&["test", "--plugin", guest("guests")]).ok();
+        (case["node"], case["input"], case["result"]) = ("tool_list".into(), json!({ "of": "other" }), json!([]));
+        home.write("cases/case.json", case.to_string());
+        assert_eq!(home.plane(&["test", "--plugin", guest("guests")]).code, Some((page == "agents.md").into()));
+    }
+}

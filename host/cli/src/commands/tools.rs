@@ -27,10 +27,13 @@ pub fn config(context: &Context) -> Result<Arc<Config>> {
 /// Adds models' keys, and the variables that the servers in `grants` need, unless the runtime is on
 /// another machine. A mistake in the file is the runtime's to report.
 pub fn supply(context: &Context, supplies: &mut Supplies, grants: &Grants) {
-    supplies.keys = (!crate::remote::is_chosen()).then(plane_effects::model::KeyVariables::from_env);
-    if !crate::remote::is_chosen()
-        && let Ok(config) = config(context)
-    {
+    if crate::remote::is_chosen() {
+        // A server has keys and a proxy of its own, and gets only the secrets that were named.
+        *supplies = Supplies { secrets: std::mem::take(&mut supplies.secrets), ..Supplies::default() };
+        return;
+    }
+    supplies.keys = Some(plane_effects::model::KeyVariables::from_env());
+    if let Ok(config) = config(context) {
         supplies.add_variables(config.tool_variables_at_start(grants));
     }
 }

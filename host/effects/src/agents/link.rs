@@ -99,7 +99,9 @@ impl Link {
         };
         let limit_ms = self.limits.get(Limit::EffectTime);
         let received = tokio::time::timeout(std::time::Duration::from_millis(limit_ms), self.receive(request)).await;
-        received.unwrap_or_else(|_| Err(lost(Limit::EffectTime.exceeded(limit_ms))))
+        received.unwrap_or_else(|_| {
+            Err(lost(Failure { kind: FailureKind::Timeout, ..Limit::EffectTime.exceeded(limit_ms) }))
+        })
     }
 
     async fn receive(&self, request: HttpRequest) -> Result<Received, Fault> {

@@ -47,6 +47,8 @@ use crate::SecretValue;
 
 /// A server that holds no session has no way to say that its tools have changed.
 const CATALOGUE_LASTS: Duration = Duration::from_secs(30);
+/// Some services hand out a URL with a key in its query.
+const SHORTEST_KEY: usize = 16;
 const MOST_PAGES: usize = 1000;
 const MOST_REQUESTS_AT_ONCE: usize = 256;
 
@@ -55,6 +57,7 @@ pub(super) type Catalogue = BTreeMap<String, Tool>;
 
 pub(super) struct Connection {
     pub name: String,
+    is_program: bool,
     service: RunningService<RoleClient, Handler>,
     health: Arc<Health>,
     veil: Arc<Veil>,
@@ -66,6 +69,10 @@ impl Connection {
     pub async fn open(server: &ToolServer, secrets: &[SecretValue], login: Option<&Login>) -> Result<Self, Fault> {
         let veil = Arc::new(Veil::default());
         server.secrets().zip(secrets).for_each(|(secret, value)| veil.hide(value.text(), secret.placeholder()));
+        if let Address::Url(url, _) = &server.address {
+            let keys = url.query_pairs().filter(|(_, value)| value.len() >= SHORTEST_KEY);
+            keys.for_each(|(_, key)| veil.hide(&key, "plane-secret-url-placeholder".into()));
+        }
         let mut values = secrets.iter();
         let settings = Vec::from_iter(server.settings.iter().map(|(name, it)| (name.clone(), it.fill(&mut values))));
         let opening = Opening { server, settings, login, veil };
@@ -87,7 +94,11 @@ impl Connection {
     /// The tools, if they were listed lately.
     pub fn known_tools(&self) -> Option<Arc<Catalogue>> {
         let is_fresh = |since: Instant| {
-            since.elapsed() < CATALOGUE_LASTS && !self.health.is_outdated.load(Ordering::Relaxed) && self.is_usable()
+            // A program may serve one request at a time, and must not be taken for dead while it works.
+            let is_busy = || self.is_program && self.desk().lock().has_calls();
+            (since.elapsed() < CATALOGUE_LASTS || is_busy())
+                && !self.health.is_outdated.load(Ordering::Relaxed)
+                && self.is_usable()
         };
         self.catalogue.lock().clone().filter(|&(since, _)| is_fresh(since)).map(|(_, tools)| tools)
     }
@@ -172,7 +183,15 @@ impl Opening<'_> {
     async fn try_with(&self, mode: ClientLifecycleMode) -> Result<Connection, Fault> {
         let (health, veil) = (Arc::<Health>::default(), self.veil.clone());
         let service = self.connect(mode, &health).await.map_err(|fault| explained(fault, &health, &veil))?;
-        Ok(Connection { name: self.server.name.clone(), service, health, veil, catalogue: Mutex::default() })
+        let is_program = matches!(self.server.address, Address::Program { .. });
+        Ok(Connection {
+            name: self.server.name.clone(),
+            is_program,
+            service,
+            health,
+            veil,
+            catalogue: Mutex::default(),
+        })
     }
 
     async fn connect(
@@ -234,6 +253,7 @@ pub(super) fn http_client(url: &Url) -> Result<reqwest::Client, Fault> {
     if is_local(url) {
         builder = builder.no_proxy();
     }
+    let builder = crate::own::keep_away(builder, url).map_err(|refusal| Fault::new(Kind::NotApplied, refusal.message))?;
     builder.build().map_err(|error| Fault::new(Kind::NotApplied, crate::http::explain(&error)))
 }
 

@@ -47,6 +47,10 @@ impl Desk {
         (self.newest, self.listen(self.newest))
     }
 
+    pub fn has_calls(&self) -> bool {
+        !self.seats.is_empty()
+    }
+
     pub fn name(&mut self, seat: u64, request: RequestId) {
         self.seats.entry(seat).or_default().request = Some(request);
         self.hand_out();

@@ -6,20 +6,21 @@ use std::{convert::Infallible, path::Path, time::Duration};
 
 use bytes::Bytes;
 use http::{Response, StatusCode, header};
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use plane_graph::{Failure, text::shorten};
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, CredentialStore, InMemoryCredentialStore, OAuthClientConfig,
+    AuthError, AuthorizationManager, AuthorizationMetadata, CredentialStore, InMemoryCredentialStore, OAuthClientConfig,
 };
 use tokio::{net::TcpListener, sync::mpsc, task::JoinSet};
 use url::Url;
 
 use super::{
     OAuth, ToolServer,
-    connection::is_local,
+    connection::{http_client, is_local},
     fault::Kind,
+    health::LARGEST_MESSAGE,
     pool::{START_TIME, Served},
     tokens::{Login, LoginFile, Saved, manager_for},
 };
@@ -67,11 +68,14 @@ impl ToolServer {
             Some(issuer) => {
                 let mut finder = manager_for(issuer, true).await.map_err(failed)?;
                 finder.set_expected_issuer(issuer).map_err(failed)?;
-                finder.resolve_metadata().await
+                finder.resolve_metadata().await.map(|found| found.metadata)
             }
-            None => manager.resolve_metadata_from_challenge(self.challenge().await?.as_deref()).await,
+            None => match manager.resolve_metadata_from_challenge(self.challenge().await?.as_deref()).await {
+                Err(error @ AuthError::AuthorizationServerMismatch { .. }) => own_metadata(url).await.ok_or(error),
+                found => found.map(|found| found.metadata),
+            },
         };
-        let metadata = metadata.map_err(failed)?.metadata;
+        let metadata = metadata.map_err(failed)?;
         [&metadata.authorization_endpoint, &metadata.token_endpoint].into_iter().try_for_each(|it| check_secure(it))?;
         let received = InMemoryCredentialStore::new();
         manager.set_metadata(metadata.clone());
@@ -115,6 +119,18 @@ impl ToolServer {
             },
         }
     }
+}
+
+/// A server of 2025-03-26 is its own issuer, and describes that at its root whatever the issuer's path.
+async fn own_metadata(server: &Url) -> Option<AuthorizationMetadata> {
+    let request = http_client(server).ok()?.get(server.join("/.well-known/oauth-authorization-server").ok()?);
+    let response = http::Response::from(request.timeout(START_TIME).send().await.ok()?);
+    let body = Limited::new(response.into_body(), LARGEST_MESSAGE).collect().await.ok()?.to_bytes();
+    let metadata: AuthorizationMetadata = serde_json::from_slice(&body).ok()?;
+    let is_own = |url: &String| url.parse::<Url>().is_ok_and(|url| url.origin() == server.origin());
+    let urls = [metadata.issuer.as_ref()?, &metadata.authorization_endpoint, &metadata.token_endpoint];
+    let are_own = urls.into_iter().chain(&metadata.registration_endpoint).all(is_own);
+    are_own.then_some(metadata)
 }
 
 /// Tells the issuer who plane is, by the operator's client or by registering one.

@@ -51,7 +51,7 @@ fn read_server(table: &Entry, home: &Path) -> Result<ToolServer, Failure> {
             directory: find("directory").map_or(Ok("/".into()), |entry| entry.read(whole_path))?.into(),
         },
         None => Address::Url(
-            find("url").unwrap_or(table).read(|url| Target::new("POST", url.trim()))?.url,
+            find("url").unwrap_or(table).read(read_url)?,
             find("oauth").map(|oauth| read_oauth(oauth, home)).transpose()?.unwrap_or_default().into(),
         ),
     };
@@ -66,6 +66,13 @@ fn read_server(table: &Entry, home: &Path) -> Result<ToolServer, Failure> {
         settings: settings.collect::<Result<_, Failure>>()?,
         needs_handshake: needs_handshake.transpose()?.unwrap_or_default(),
     })
+}
+
+fn read_url(text: &str) -> Result<url::Url, Failure> {
+    match text.contains("${") {
+        true => Err(Failure::invalid("a URL takes no reference to a secret").hint("send the secret in `headers`")),
+        false => Target::new("POST", text.trim()).map(|target| target.url),
+    }
 }
 
 fn read_command(text: &str) -> Result<PathBuf, Failure> {
