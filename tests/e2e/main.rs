@@ -9,6 +9,7 @@ mod deliveries;
 mod examples;
 mod fleet;
 mod forks;
+mod http;
 mod js;
 mod models;
 mod network;

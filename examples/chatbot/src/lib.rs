@@ -31,8 +31,14 @@ fn chatbot(
     /// How the model is to behave.
     #[plane(default = "You are a helpful assistant. Be brief.")]
     system: String,
+    /// The first message, in place of asking for it.
+    message: Option<String>,
 ) -> Result<Outcome<Talk>> {
-    next(turn, (model, system, Talk::default()))
+    let mut talk = Talk::default();
+    if let Some(said) = message {
+        answer(&model, &system, Message::user(said), &mut talk)?;
+    }
+    next(turn, (model, system, talk))
 }
 
 /// Answers one message, and hands its place on. So resuming never gets slower, however long the talk.

@@ -57,8 +57,8 @@ impl Agent {
 
     pub async fn send(&self, request: SendMessageRequest) -> Reply<SendMessageResponse> {
         let leaves = request.configuration.as_ref().and_then(|it| it.return_immediately) == Some(true);
-        let (names, mut trail) = self.take(request, Halt::AtPerson, leaves.then_some(Duration::ZERO)).await?;
-        Ok(SendMessageResponse::Task(names.task(&trail.halted().await.map_err(error)?)))
+        let (names, trail) = self.take(request, Halt::AtPerson, leaves.then_some(Duration::ZERO)).await?;
+        names.gather(trail).await.map(SendMessageResponse::Task).map_err(error)
     }
 
     pub async fn send_streaming(&self, request: SendMessageRequest) -> Reply<Events> {
@@ -179,13 +179,26 @@ impl Agent {
     }
 }
 
+/// Protobuf has only floats, so clients that are built on it send `2.0` for 2.
+fn with_integers(value: Value) -> Value {
+    const LARGEST_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+    match value {
+        Value::Array(items) => items.into_iter().map(with_integers).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(name, field)| (name, with_integers(field))).collect(),
+        other => match other.as_f64() {
+            Some(number) if number.fract() == 0.0 && number.abs() < LARGEST_EXACT => (number as i64).into(),
+            _ => other,
+        },
+    }
+}
+
 /// The value of `schema` that a message's parts stand for.
 fn meaning(message: &Message, schema: &Value) -> Reply<Value> {
     let (mut texts, mut data) = (Vec::new(), None);
     for part in &message.parts {
         match &part.content {
             PartContent::Text(text) => texts.push(text.as_str()),
-            PartContent::Data(value) if data.is_none() => data = Some(value.clone()),
+            PartContent::Data(value) if data.is_none() => data = Some(with_integers(value.clone())),
             _ => {
                 let message = "a message may have text and one part of data, but no files";
                 return Err(A2AError::new(error_code::CONTENT_TYPE_NOT_SUPPORTED, message));

@@ -2,6 +2,8 @@
 //!
 //! Invariant: only a question is "input required", so only a question is answered by a message.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use a2a::{
     Artifact, Message, Part, Role, StreamResponse, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus,
     TaskStatusUpdateEvent,
@@ -10,7 +12,8 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use plane_graph::{Failure, Json, fold::RunStatus};
+use plane_engine::PendingId;
+use plane_graph::{Failure, Json, Seq, fold::RunStatus};
 use serde_json::{Value, json};
 
 use crate::{
@@ -47,7 +50,7 @@ pub(super) fn state(standing: &Standing) -> TaskState {
 
 impl Names {
     pub fn task(&self, standing: &Standing) -> Task {
-        Task { artifacts: artifact(standing).map(|artifact| vec![artifact]), ..self.bare_task(self.status(standing)) }
+        Task { artifacts: result(standing).map(|artifact| vec![artifact]), ..self.bare_task(self.status(standing)) }
     }
 
     fn bare_task(&self, status: TaskStatus) -> Task {
@@ -87,11 +90,36 @@ impl Names {
         self.update(TaskStatus { state: TaskState::Working, message: Some(self.message(vec![part])), timestamp: None })
     }
 
+    /// The task once `trail` halts, with what its models wrote meanwhile.
+    pub async fn gather(self, mut trail: Trail) -> Result<Task, Failure> {
+        let mut replies = BTreeMap::<Seq, (String, bool)>::new();
+        loop {
+            match trail.next().await? {
+                Heard::News(Happening::Text { call, text, last }) => {
+                    let (so_far, has_ended) = replies.entry(call).or_default();
+                    if std::mem::replace(has_ended, last) {
+                        so_far.clear();
+                    }
+                    so_far.push_str(&text);
+                }
+                Heard::News(_) => {}
+                // The result of a task that has ended speaks for it.
+                Heard::Halted(standing) if standing.result.is_some() => return Ok(self.task(&standing)),
+                Heard::Halted(standing) => {
+                    let said = replies.into_iter().filter(|(_, (text, _))| !text.is_empty());
+                    let artifacts = Some(said.map(|(call, (text, _))| reply(call, text)).collect());
+                    return Ok(Task { artifacts, ..self.task(&standing) });
+                }
+            }
+        }
+    }
+
     /// The task as it stands, if that is known, and then its updates until `trail` halts.
     pub fn stream(self, now: Option<&Standing>, trail: Trail) -> Events {
         let working = TaskStatus { state: TaskState::Working, message: None, timestamp: None };
         let status = now.map_or(working, |now| self.status(now));
-        let (told, first) = (status.state.clone(), Ok(StreamResponse::Task(self.bare_task(status))));
+        let (state, first) = (status.state.clone(), Ok(StreamResponse::Task(self.bare_task(status))));
+        let told = Told { state, item: now.and_then(shown_item), replies: BTreeSet::new() };
         let updates = stream::unfold((self, Some(trail), told), async |(names, trail, mut told)| {
             let mut trail = trail?;
             let (events, trail) = match trail.next().await {
@@ -104,15 +132,18 @@ impl Names {
         stream::iter([first]).chain(updates.flatten()).boxed()
     }
 
-    /// `told` is the state that the client last heard of.
-    fn news(&self, happening: Happening, told: &mut TaskState) -> Option<StreamResponse> {
+    fn news(&self, happening: Happening, told: &mut Told) -> Option<StreamResponse> {
         let part = match happening {
-            Happening::Stands(now) if now.status.has_ended() => return None,
+            Happening::Stands(now) if now.status.has_ended() || shown_item(&now) == told.item => return None,
             Happening::Stands(now) => {
-                let is_news = std::mem::replace(told, state(&now)) != *told || !now.pending.is_empty();
-                return is_news.then(|| self.update(self.status(&now)));
+                (told.state, told.item) = (state(&now), shown_item(&now));
+                return Some(self.update(self.status(&now)));
             }
-            _ if *told != TaskState::Working => return None,
+            Happening::Text { call, text, last } => {
+                let append = if last { told.replies.remove(&call) } else { !told.replies.insert(call) };
+                return (append || !last || !text.is_empty()).then(|| self.chunk(reply(call, text), append, last));
+            }
+            _ if told.state != TaskState::Working => return None,
             Happening::Progress(progress) => {
                 let total = progress.total.map_or_else(String::new, |total| format!(" of {total}"));
                 Part::text(format!("{}{total} {}", progress.done, progress.text).trim_end())
@@ -126,26 +157,57 @@ impl Names {
     }
 
     fn last(&self, standing: &Standing) -> impl Iterator<Item = StreamResponse> + use<> {
-        let result = artifact(standing).map(|artifact| {
-            StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
-                task_id: self.task.clone(),
-                context_id: self.context.clone(),
-                artifact,
-                append: None,
-                last_chunk: Some(true),
-                metadata: None,
-            })
-        });
+        let result = result(standing).map(|artifact| self.chunk(artifact, false, true));
         result.into_iter().chain([self.update(self.status(standing))])
+    }
+
+    fn chunk(&self, artifact: Artifact, append: bool, last: bool) -> StreamResponse {
+        let (task_id, context_id, append, last_chunk) =
+            (self.task.clone(), self.context.clone(), Some(append), Some(last));
+        StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
+            task_id,
+            context_id,
+            artifact,
+            append,
+            last_chunk,
+            metadata: None,
+        })
     }
 }
 
-fn artifact(standing: &Standing) -> Option<Artifact> {
+/// What the client of a stream has heard.
+struct Told {
+    state: TaskState,
+    item: Option<PendingId>,
+    /// The calls whose replies have begun and not ended.
+    replies: BTreeSet<Seq>,
+}
+
+/// The pending item that a task's status tells of.
+fn shown_item(standing: &Standing) -> Option<PendingId> {
+    standing.questions().next().map(|question| question.id).or(standing.pending.first().map(|item| item.id))
+}
+
+fn artifact(artifact_id: String, name: &str, part: Part) -> Artifact {
+    Artifact {
+        artifact_id,
+        name: Some(name.into()),
+        description: None,
+        parts: vec![part],
+        metadata: None,
+        extensions: None,
+    }
+}
+
+fn reply(call: Seq, text: String) -> Artifact {
+    artifact(format!("reply-{call}"), "reply", Part::text(text))
+}
+
+fn result(standing: &Standing) -> Option<Artifact> {
     let part = match standing.result.as_ref()?.as_ref().ok()?.parse().ok()? {
         Value::Null => return None,
         Value::String(text) => Part::text(text),
         data => Part::data(data).with_media_type("application/json"),
     };
-    let (artifact_id, name) = ("result".into(), Some("result".into()));
-    Some(Artifact { artifact_id, name, description: None, parts: vec![part], metadata: None, extensions: None })
+    Some(artifact("result".into(), "result", part))
 }

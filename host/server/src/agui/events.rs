@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use plane_graph::{Failure, Json, NodeId, RunId, call::Progress, fold::RunStatus};
+use plane_graph::{Failure, Json, NodeId, RunId, Seq, call::Progress, fold::RunStatus};
 use serde_json::{Value, json};
 
 use super::Interrupt;
@@ -27,8 +27,8 @@ pub(super) struct Translator {
     run: RunId,
     state: Value,
     steps: BTreeMap<NodeId, String>,
-    /// The message that each node's model is writing: its id, and its text so far.
-    writing: BTreeMap<NodeId, (String, String)>,
+    /// The message that answers each open call to a model: its id, and its text so far.
+    writing: BTreeMap<Seq, (String, String)>,
     messages: u64,
     last_said: Option<String>,
 }
@@ -58,8 +58,7 @@ impl Translator {
             Happening::Progress(Progress { done, total, text }) => {
                 self.set("progress", json!({ "done": done, "total": total, "text": text }));
             }
-            Happening::Tokens { node, text } => self.write(node, &text),
-            Happening::Said { node, text } => self.say(node, text),
+            Happening::Text { call, text, last } => self.write(call, &text, last),
             Happening::ToolUsed { call, tool, arguments } => {
                 let id = format!("{}.{call}", self.run);
                 self.events.extend([
@@ -83,11 +82,9 @@ impl Translator {
         self.close();
         // A chat shows only messages.
         match &result {
-            Some(Value::String(text)) if self.last_said.as_ref() != Some(text) => {
-                self.say(NodeId::ROOT, Some(text.clone()))
-            }
+            Some(Value::String(text)) if self.last_said.as_ref() != Some(text) => self.write(standing.next, text, true),
             Some(data) if !data.is_string() && self.last_said.is_none() => {
-                self.say(NodeId::ROOT, Some(format!("{data:#}")))
+                self.write(standing.next, &format!("{data:#}"), true)
             }
             _ => {}
         }
@@ -115,12 +112,11 @@ impl Translator {
     }
 
     fn close(&mut self) {
-        let open = Vec::from_iter(self.writing.keys().chain(self.steps.keys().rev()).copied());
-        open.into_iter().for_each(|node| self.end_step(node));
+        Vec::from_iter(self.writing.keys().copied()).into_iter().for_each(|call| self.write(call, "", true));
+        Vec::from_iter(self.steps.keys().rev().copied()).into_iter().for_each(|node| self.end_step(node));
     }
 
     fn end_step(&mut self, node: NodeId) {
-        self.end_message(node);
         self.events.extend(self.steps.remove(&node).map(|name| json!({ "type": "STEP_FINISHED", "stepName": name })));
     }
 
@@ -129,35 +125,20 @@ impl Translator {
         format!("{}-{}", self.turn, self.messages)
     }
 
-    fn write(&mut self, node: NodeId, text: &str) {
-        if text.is_empty() {
-            return;
+    fn write(&mut self, call: Seq, text: &str, last: bool) {
+        if !text.is_empty() {
+            let (id, so_far) = self.writing.remove(&call).unwrap_or_else(|| {
+                let id = self.new_id();
+                self.events.push(json!({ "type": "TEXT_MESSAGE_START", "messageId": id, "role": "assistant" }));
+                (id, String::new())
+            });
+            self.events.push(json!({ "type": "TEXT_MESSAGE_CONTENT", "messageId": id, "delta": text }));
+            self.writing.insert(call, (id, so_far + text));
         }
-        let (id, so_far) = self.writing.remove(&node).unwrap_or_else(|| {
-            let id = self.new_id();
-            self.events.push(json!({ "type": "TEXT_MESSAGE_START", "messageId": id, "role": "assistant" }));
-            (id, String::new())
-        });
-        self.events.push(json!({ "type": "TEXT_MESSAGE_CONTENT", "messageId": id, "delta": text }));
-        self.writing.insert(node, (id, so_far + text));
-    }
-
-    /// Completes the message with what its tokens lacked or, if they were not its start, says it anew.
-    fn say(&mut self, node: NodeId, whole: Option<String>) {
-        if let Some(whole) = whole.filter(|text| !text.is_empty()) {
-            let rest = whole.strip_prefix(self.writing.get(&node).map_or("", |(_, so_far)| so_far));
-            if rest.is_none() {
-                self.end_message(node);
-            }
-            self.write(node, rest.unwrap_or(&whole));
+        if last && let Some((id, whole)) = self.writing.remove(&call) {
+            self.events.push(json!({ "type": "TEXT_MESSAGE_END", "messageId": id }));
             self.last_said = Some(whole);
         }
-        self.end_message(node);
-    }
-
-    fn end_message(&mut self, node: NodeId) {
-        let ended = self.writing.remove(&node).map(|(id, _)| json!({ "type": "TEXT_MESSAGE_END", "messageId": id }));
-        self.events.extend(ended);
     }
 
     fn line(&mut self, LogLine { source, name, text, .. }: LogLine) {

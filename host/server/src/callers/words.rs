@@ -3,6 +3,9 @@
 use plane_graph::Failure;
 use serde_json::{Map, Value};
 
+/// Of several optional parameters, this one takes the text.
+const MESSAGE: &str = "message";
+
 /// Whether `schema` takes values of the JSON type `name`.
 pub fn is_of_type(schema: &Value, name: &str) -> bool {
     schema["type"] == name || schema["type"].as_array().is_some_and(|types| types.iter().any(|it| it == name))
@@ -17,7 +20,7 @@ pub fn fit(schema: &Value, text: &str, data: Option<Value>) -> Result<Value, Fai
     }
     let no_fields = Map::new();
     let fields = schema["properties"].as_object().unwrap_or(&no_fields);
-    let is_input = |object: &Map<_, _>| !object.is_empty() && object.keys().all(|key| fields.contains_key(key));
+    let is_input = |object: &Map<_, _>| object.keys().all(|key| fields.contains_key(key));
     let (mut input, has_data) = match (data, parsed) {
         (Some(Value::Object(data)), _) => (data, true),
         (Some(other), _) => return Ok(other),
@@ -37,6 +40,7 @@ pub fn fit(schema: &Value, text: &str, data: Option<Value>) -> Result<Value, Fai
     let required = Vec::from_iter(open.iter().copied().filter(is_required));
     match (&required[..], &open[..]) {
         ([only], _) | ([], [only]) => drop(input.insert(String::clone(only), text.into())),
+        ([], _) if open.iter().any(|name| *name == MESSAGE) => drop(input.insert(MESSAGE.into(), text.into())),
         _ if has_data => {}
         _ => {
             let names = Vec::from_iter(fields.keys().map(|name| format!("`{name}`"))).join(", ");
@@ -69,6 +73,10 @@ mod tests {
         assert!(fit(&form(json!({ "a": text, "b": text }), &["a", "b"]), "hi", None).is_err());
         assert!(fit(&form(json!({ "n": number }), &[]), "five", None).is_err());
         assert_eq!(fit(&form(json!({}), &[]), "go", None), Ok(json!({})));
+        assert_eq!(
+            fit(&form(json!({ "tone": text, "message": text }), &[]), "hi", None),
+            Ok(json!({ "message": "hi" }))
+        );
         assert_eq!(fit(&number, "5", None), Ok(json!(5)));
     }
 

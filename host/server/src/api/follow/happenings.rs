@@ -41,15 +41,11 @@ pub enum Happening {
     Line(LogLine),
     /// Provisional.
     Progress(Progress),
-    /// The next piece of a model's reply. Provisional.
-    Tokens {
-        node: NodeId,
+    /// More of a model's reply to the event `call`. If an attempt broke off, the whole reply follows its `last`.
+    Text {
+        call: Seq,
         text: String,
-    },
-    /// A model's whole reply, or none if the call failed.
-    Said {
-        node: NodeId,
-        text: Option<String>,
+        last: bool,
     },
     ToolUsed {
         call: Seq,
@@ -65,13 +61,26 @@ pub enum Happening {
 }
 
 enum Asked {
-    Model,
+    /// With the text that has been told.
+    Model(String),
     Tool,
+}
+
+impl Asked {
+    fn by(effect: &Effect) -> Option<Self> {
+        match effect {
+            Effect::Model(ModelCall::Chat(_)) => Some(Self::Model(String::new())),
+            Effect::Tool(ToolCall::Use { .. }) => Some(Self::Tool),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Witness {
     pub told: Vec<Happening>,
+    /// The first event seen. A call before it may be answered after it.
+    first: Option<Seq>,
     lines: Lines,
     unanswered: HashMap<Seq, Asked>,
     progress: Option<(u32, Instant)>,
@@ -81,6 +90,14 @@ impl Witness {
     pub async fn see(&mut self, History { state, log }: &History, event: &Event) -> Result<(), Failure> {
         let Some(node) = event.node else { return Ok(()) };
         let (name, is_step) = (&state.node(node).name, node.0 < MOST_STEPS);
+        let first = *self.first.get_or_insert(event.seq);
+        if let Kind::Answered { call, answer: Answer::Reply(_) } = event.kind
+            && call < first
+            && let Some(call::Request::Effect(effect)) = log.kept(call).await?
+            && let Some(asked) = Asked::by(&effect)
+        {
+            self.unanswered.entry(call).or_insert(asked);
+        }
         let happening = match event.kind {
             Kind::Began if is_step => Some(Happening::Began { node, name: name.to_string() }),
             Kind::Ended(_) => {
@@ -92,13 +109,14 @@ impl Witness {
                     self.lines.add(event, node, name, note);
                     None
                 }
-                Some(call::Request::Effect(Effect::Model(ModelCall::Chat(_)))) => {
-                    self.unanswered.insert(event.seq, Asked::Model);
-                    None
-                }
-                Some(call::Request::Effect(Effect::Tool(ToolCall::Use { tool, arguments }))) => {
-                    self.unanswered.insert(event.seq, Asked::Tool);
-                    Some(Happening::ToolUsed { call: event.seq, tool, arguments: arguments.into() })
+                Some(call::Request::Effect(effect)) => {
+                    self.unanswered.extend(Asked::by(&effect).map(|asked| (event.seq, asked)));
+                    match effect {
+                        Effect::Tool(ToolCall::Use { tool, arguments }) => {
+                            Some(Happening::ToolUsed { call: event.seq, tool, arguments: arguments.into() })
+                        }
+                        _ => None,
+                    }
                 }
                 _ => None,
             },
@@ -111,8 +129,17 @@ impl Witness {
                     _ => Err("no reply".into()),
                 };
                 Some(match asked {
-                    Asked::Model => Happening::Said { node, text: text.ok() },
                     Asked::Tool => Happening::ToolAnswered { call, text: text.unwrap_or_else(|why| why) },
+                    Asked::Model(told) => {
+                        let whole = text.unwrap_or_else(|_| told.clone());
+                        let rest = whole.strip_prefix(&told);
+                        self.told.extend(rest.is_none().then(|| Happening::Text {
+                            call,
+                            text: String::new(),
+                            last: true,
+                        }));
+                        Happening::Text { call, text: rest.unwrap_or(&whole).into(), last: true }
+                    }
                 })
             }
             _ => None,
@@ -131,7 +158,13 @@ impl Witness {
                     self.told.push(Happening::Progress(progress));
                 }
             }
-            Update::Tokens(Tokens { node, text, .. }) => self.told.push(Happening::Tokens { node, text }),
+            Update::Tokens(Tokens { call, text, .. }) => {
+                // The call may lie before the first event that was seen.
+                if let Asked::Model(told) = self.unanswered.entry(call).or_insert(Asked::Model(String::new())) {
+                    told.push_str(&text);
+                    self.told.push(Happening::Text { call, text, last: false });
+                }
+            }
             Update::Events(_) | Update::Stalled(_) => {}
         }
     }

@@ -115,12 +115,15 @@ impl Request for Relay {
         // Progress is not recorded, so the listening begins before the run does.
         let from_start = start.is_some().then(|| runtime.engine.follow(run, from));
         let is_new = match start {
-            Some(start) => {
-                if let Some(pin) = start.plugins.first()
-                    && runtime.engine.plugin(pin.digest).await?.description().command
-                {
+            Some(mut start) => {
+                let is_command = match start.plugins.first() {
+                    Some(pin) => runtime.engine.plugin(pin.digest).await?.description().command,
+                    None => false,
+                };
+                if is_command {
                     crate::api::input::attach_empty(runtime, run);
                 }
+                runtime.place_awaited(&mut start, is_command).await?;
                 runtime.start(start, caller.user).await?.created
             }
             None => false,
