@@ -132,12 +132,18 @@ class Pipeline(Generic[T]):
     An item enters its next stage as soon as it leaves one, and that node's cause is the item's previous node.
     """
 
-    def __init__(self, items: Iterable[Any], stages: list[Callable[[Any], Step[Any]]], at_most: int | None) -> None:
-        self._items, self._stages, self._at_most = items, stages, at_most
+    def __init__(
+        self, items: Iterable[Any], stages: list[Callable[[Any], Step[Any]]], at_most: int | None, own_runs: bool
+    ) -> None:
+        self._items, self._stages, self._at_most, self._own_runs = items, stages, at_most, own_runs
 
     def then(self, step: Callable[[T], Step[U]]) -> "Pipeline[U]":
         """Adds a stage, which takes each item's result from the one before."""
-        return Pipeline(self._items, [*self._stages, step], self._at_most)
+        return Pipeline(self._items, [*self._stages, step], self._at_most, self._own_runs)
+
+    def own_runs(self) -> "Pipeline[T]":
+        """Runs every step as a child run, so that the workers of a fleet share them."""
+        return Pipeline(self._items, self._stages, self._at_most, own_runs=True)
 
     def all(self) -> list[T]:
         """Every item's result, in order. The first failure cancels the rest and is raised."""
@@ -179,9 +185,10 @@ class Pipeline(Generic[T]):
         step = self._stages[stage](item)
         if not isinstance(step, Step):
             raise TypeError(f"a stage must give `some_node.step(…)`, and this one gave a `{type(step).__name__}`")
+        step._record.own_run |= self._own_runs
         return step
 
 
 def map_items(items: Iterable[U], step: Callable[[U], Step[T]], *, at_most: int | None = None) -> Pipeline[T]:
     """Runs one step for each item in parallel, on `at_most` items at a time: `plane.map(rows, check.step).all()`."""
-    return Pipeline(items, [step], None if at_most is None else max(at_most, 1))
+    return Pipeline(items, [step], None if at_most is None else max(at_most, 1), own_runs=False)

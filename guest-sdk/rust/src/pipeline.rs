@@ -17,7 +17,7 @@ pub fn map<'a, I: IntoIterator<IntoIter: 'a>, T>(
     mut step: impl FnMut(I::Item) -> Step<T> + 'a,
 ) -> Pipeline<'a, T> {
     let entries = Box::new(items.into_iter().map(move |item| step(item).lower()));
-    Pipeline { entries, stages: Vec::new(), in_flight: usize::MAX, output: PhantomData }
+    Pipeline { entries, stages: Vec::new(), in_flight: usize::MAX, own_runs: false, output: PhantomData }
 }
 
 /// See [`map`]. Each item ends as a `T`.
@@ -26,21 +26,27 @@ pub struct Pipeline<'a, T> {
     entries: Box<dyn Iterator<Item = Result<types::Step>> + 'a>,
     stages: Vec<Stage<'a>>,
     in_flight: usize,
+    own_runs: bool,
     output: PhantomData<fn() -> T>,
 }
 
 impl<'a, T: DeserializeOwned> Pipeline<'a, T> {
     /// Adds a stage, which takes each item's result from the one before.
     pub fn then<U>(self, mut step: impl FnMut(T) -> Step<U> + 'a) -> Pipeline<'a, U> {
-        let Self { entries, mut stages, in_flight, .. } = self;
+        let Self { entries, mut stages, in_flight, own_runs, .. } = self;
         stages.push(Box::new(move |result| step(parse(result)?).lower()));
-        Pipeline { entries, stages, in_flight, output: PhantomData }
+        Pipeline { entries, stages, in_flight, own_runs, output: PhantomData }
     }
 
     /// Works on at most this many items at a time, and on at least one.
     pub fn at_most(mut self, items: usize) -> Self {
         self.in_flight = items.max(1);
         self
+    }
+
+    /// Runs every step as a child run, so that the workers of a fleet share them.
+    pub fn own_runs(self) -> Self {
+        Self { own_runs: true, ..self }
     }
 
     /// Every item's result, in order. The first failure cancels the rest and is returned.
@@ -64,10 +70,11 @@ impl<'a, T: DeserializeOwned> Pipeline<'a, T> {
 
     /// Tags each child with its item and the number of stages that the item has entered.
     fn drive<R>(&mut self, watch: &mut Watch<(usize, usize)>, keep: impl Fn(Result<T>) -> Result<R>) -> Result<Vec<R>> {
-        let mut results: Vec<Option<R>> = Vec::new();
+        let (mut results, own_runs): (Vec<Option<R>>, _) = (Vec::new(), self.own_runs);
+        let start = |step: types::Step| start(&types::Step { own_run: step.own_run || own_runs, ..step });
         loop {
             for step in self.entries.by_ref().take(self.in_flight - watch.len()) {
-                watch.add(start(&step?)?, (results.len(), 0));
+                watch.add(start(step?)?, (results.len(), 0));
                 results.push(None);
             }
             let Some((child, (item, stage), outcome)) = watch.next()? else {
@@ -77,7 +84,7 @@ impl<'a, T: DeserializeOwned> Pipeline<'a, T> {
                 (Ok(result), Some(next_stage)) => match next_stage(&result) {
                     Ok(mut step) => {
                         step.causes.push(child.0);
-                        watch.add(start(&step)?, (item, stage + 1));
+                        watch.add(start(step)?, (item, stage + 1));
                     }
                     Err(failure) => results[item] = Some(keep(Err(failure))?),
                 },

@@ -190,7 +190,7 @@ fn json(value: toml::Value) -> serde_json::Value {
     }
 }
 
-pub(crate) fn check_name(name: &str) -> Result<(), Failure> {
+pub fn check_name(name: &str) -> Result<(), Failure> {
     if name == name_from(name) {
         return Ok(());
     }

@@ -12,19 +12,23 @@ use std::{
         net::SocketAddr,
     },
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use plane_graph::{Failure, key::Key};
 use plane_pack::keys::{self, Keys};
 use tokio::net::{UnixListener, UnixStream};
 
-const SOCKET: &str = "plane.sock";
+use crate::fleet::SharedStore;
+
 const PRIVATE: u32 = 0o700;
 const STICKY: u32 = 0o1000;
 
 #[derive(Clone, Debug)]
 pub struct Home {
     path: PathBuf,
+    /// In place of its own SQLite file.
+    shared: Option<Arc<SharedStore>>,
 }
 
 impl Home {
@@ -32,11 +36,33 @@ impl Home {
     pub const APPLICATIONS: &str = "apps";
     pub(crate) const KEY: &str = keys::DEFAULT_FILE;
 
-    /// `$PLANE_HOME`, or else `~/.plane`.
+    /// `$PLANE_HOME`, or else `~/.plane`, with the store that `$PLANE_STORE` names.
     pub fn from_environment() -> Result<Self, Failure> {
         let chosen = std::env::var_os("PLANE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         let path = chosen.or_else(|| std::env::home_dir().map(|home| home.join(".plane")));
-        Self::open(&path.ok_or_else(|| Failure::error("this user has no home directory").hint("set PLANE_HOME"))?)
+        let path = path.ok_or_else(|| Failure::error("this user has no home directory").hint("set PLANE_HOME"))?;
+        Ok(Self::open(&path)?.with_store(SharedStore::from_environment()?))
+    }
+
+    #[must_use]
+    pub fn with_store(self, shared: Option<SharedStore>) -> Self {
+        Self { shared: shared.map(Arc::new), ..self }
+    }
+
+    pub fn shared_store(&self) -> Option<&SharedStore> {
+        self.shared.as_deref()
+    }
+
+    /// The name of a file that the runtime of each store has one of.
+    fn of_runtime(&self, stem: &str, extension: &str) -> String {
+        match &self.shared {
+            Some(shared) => format!("{stem}.{}.{extension}", shared.tag()),
+            None => format!("{stem}.{extension}"),
+        }
+    }
+
+    fn socket(&self) -> String {
+        self.of_runtime("plane", "sock")
     }
 
     /// Makes the directory if it is missing.
@@ -54,7 +80,7 @@ impl Home {
         if metadata.mode() & 0o777 != PRIVATE {
             fs::set_permissions(path, Permissions::from_mode(PRIVATE)).map_err(unusable)?;
         }
-        Ok(Self { path: path.canonicalize().map_err(unusable)? })
+        Ok(Self { path: path.canonicalize().map_err(unusable)?, shared: None })
     }
 
     fn unusable(path: &Path, error: &io::Error) -> Failure {
@@ -138,14 +164,14 @@ impl Home {
     }
 
     pub(crate) async fn lock_start(&self) -> Result<File, Failure> {
-        self.lock("start.lock").await
+        self.lock(&self.of_runtime("start", "lock")).await
     }
 
     pub(crate) async fn lock_runtime(&self) -> Result<File, Failure> {
-        self.lock("runtime.lock").await
+        self.lock(&self.of_runtime("runtime", "lock")).await
     }
 
-    async fn lock(&self, name: &str) -> Result<File, Failure> {
+    pub(crate) async fn lock(&self, name: &str) -> Result<File, Failure> {
         let opened = File::options().read(true).append(true).create(true).open(self.path.join(name));
         let file = opened.map_err(|error| self.failure(&error))?;
         if file.try_lock().is_ok() {
@@ -179,18 +205,18 @@ impl Home {
 
     pub(crate) fn remove_socket(&self) {
         // If it stays, connecting is refused, or binding says why.
-        let _ = fs::remove_file(self.path.join(SOCKET));
+        let _ = fs::remove_file(self.path.join(self.socket()));
     }
 
     /// A socket's address holds about 100 bytes, so a longer home is reached through a brief link.
     fn at_socket<T>(&self, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-        let direct = self.path.join(SOCKET);
+        let direct = self.path.join(self.socket());
         if SocketAddr::from_pathname(&direct).is_ok() {
             return act(&direct);
         }
         let short = tempfile::Builder::new().permissions(Permissions::from_mode(PRIVATE)).tempdir_in("/tmp")?;
         let link = short.path().join("home");
         symlink(&self.path, &link)?;
-        act(&link.join(SOCKET))
+        act(&link.join(self.socket()))
     }
 }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// How long writes under way get to end, so that a planned stop leaves none in doubt.
-const LAST_WRITES: Duration = Duration::from_secs(30);
+pub(crate) const LAST_WRITES: Duration = Duration::from_secs(30);
 /// How long requests in progress get to send their replies once the engine has stopped.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 /// By then a run that has stopped has left memory, unless it is very large.
@@ -58,7 +58,7 @@ impl Server {
     /// Waits for any runtime that is on its way out. The caller holds `start.lock`.
     pub(crate) async fn open(home: Home, program: PathBuf, tenure: Tenure) -> Result<Self, Failure> {
         let lock = home.lock_runtime().await?;
-        let runtime = Runtime::open(home, program, tenure).await?;
+        let runtime = Runtime::open(home, program, tenure, Default::default()).await?;
         let listener = runtime.home.listen()?;
         Ok(Self { runtime: runtime.clone(), task: tokio::spawn(serve(runtime, listener, lock)) })
     }
@@ -99,10 +99,7 @@ pub async fn signalled(kind: SignalKind) {
 async fn serve(runtime: Arc<Runtime>, listener: UnixListener, lock: File) {
     let mut connections = JoinSet::new();
     let (closing, closed) = watch::channel(());
-    let notices = tokio::spawn(runtime.clone().keep_notifying());
-    let schedules = tokio::spawn(runtime.clone().keep_schedules());
-    let (retention, spans) =
-        (tokio::spawn(runtime.clone().keep_retention()), tokio::spawn(runtime.clone().keep_exporting()));
+    let chores = runtime.start_chores();
     loop {
         tokio::select! {
             biased;
@@ -121,10 +118,7 @@ async fn serve(runtime: Arc<Runtime>, listener: UnixListener, lock: File) {
             }
         }
     }
-    notices.abort();
-    schedules.abort();
-    retention.abort();
-    spans.abort();
+    drop(chores);
     runtime.home.remove_socket();
     drop((listener, closing));
     runtime.engine.shut_down(LAST_WRITES).await;

@@ -18,6 +18,9 @@ pub const DEFAULT_QUEUE: &str = "default";
 
 #[async_trait]
 pub trait Fleet: Send + Sync {
+    /// Tells this store from any other, however it is addressed.
+    fn identity(&self) -> u64;
+
     fn member(&self) -> &Member;
 
     fn lease(&self) -> watch::Receiver<Lease>;
@@ -62,6 +65,9 @@ pub trait Fleet: Send + Sync {
     /// The queues that have runs ready or on a timer.
     async fn backlog(&self) -> Result<Vec<Backlog>, StoreError>;
 
+    /// Who else owns runs of these queues.
+    async fn holders(&self, queues: &[String]) -> Result<Holders, StoreError>;
+
     /// Gives up the lease for good, so that other members take over at once.
     async fn leave(&self);
 }
@@ -98,7 +104,7 @@ pub struct Placement {
     pub release: bool,
     /// The run's queue. None leaves it as it is.
     pub queue: Option<String>,
-    /// For the recipients of letters that do not exist yet. Others go on the default queue.
+    /// The child runs that its letters start. Any other recipient that does not exist goes on its own queue.
     pub births: Vec<Birth>,
     /// What followers on other members need to know, in a few bytes.
     pub standing: Option<Bytes>,
@@ -156,6 +162,13 @@ pub enum Sought {
 pub struct Holder {
     pub id: u64,
     pub name: String,
+}
+
+/// Whether there are members whose leases hold, and members whose leases have run out.
+#[derive(Clone, Copy, Debug)]
+pub struct Holders {
+    pub living: bool,
+    pub lapsed: bool,
 }
 
 /// A place at a gate, until it is dropped.

@@ -64,7 +64,7 @@ def count_elsewhere() -> int:
 def family() -> list[str | None]:
     """This run's id and its parent's, and then the same of a child run."""
     ids = [runs.current(), runs.parent()]
-    return ids if runs.parent() else ids + family.options(own_run=True)()
+    return ids if runs.parent() else ids + plane.map([None], lambda _: family.step()).own_runs().all()[0]
 
 
 @plane.node
@@ -74,4 +74,4 @@ def speak() -> None:
     report.info("a note")
     report.warn("a warning")
     report.progress(1, 2, "half way")
-    report.ui({"card": 1})
+    report.ui({"version": "1.0", "createSurface": {"surfaceId": "card"}})

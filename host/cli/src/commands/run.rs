@@ -103,7 +103,8 @@ impl Plan {
     async fn prepare_with(&self, context: &Context, parse: params::Parser) -> Result<Option<Start>> {
         let permissions = self.grants.resolve()?;
         let (timeout, labels) = (timeout(self.timeout.as_deref())?, self.label.iter().map(|text| label(text)));
-        let queue = self.queue.iter().map(|name| Ok((QUEUE_LABEL.into(), super::fleet::queue(name).map_err(Error::Usage)?)));
+        let queue =
+            self.queue.iter().map(|name| Ok((QUEUE_LABEL.into(), super::fleet::queue(name).map_err(Error::Usage)?)));
         let labels = labels.chain(queue).collect::<Result<_>>()?;
         let mut target = Target::load(context, &self.target).await?;
         if self.words.wants_help() && !target.main.description.command {

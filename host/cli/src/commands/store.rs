@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-/// Look after the store: its head, erasing values, and backups
+/// Look after the store: its head, erasing values, backups, and moving to PostgreSQL
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -43,6 +43,11 @@ enum Action {
     /// Let a restored run write freely again, once its record lacks nothing that it did
     Release {
         run: String,
+    },
+    /// Take the home's runs, waiting ones included, from its SQLite file to PostgreSQL
+    Move {
+        /// By default, PLANE_STORE
+        url: Option<String>,
     },
 }
 
@@ -104,6 +109,7 @@ impl Args {
                     [first].into_iter().chain((!live.is_empty()).then_some(advice))
                 })
             }
+            Action::Move { url } => super::fleet::move_runs(context, url).await,
             Action::Release { run } => {
                 let released = context.call(&Release { run }).await?;
                 context.print(&json!({ "released": released }), || match released.len() {

@@ -39,6 +39,8 @@ impl Entry {
 
 #[derive(Default)]
 pub(crate) struct Keyring {
+    /// Whether this process's own variables stand in for those that nobody has supplied.
+    reads_variables: bool,
     /// By [`SecretGrant::reference`].
     entries: Mutex<HashMap<String, Entry>>,
     /// When each source was last tried, and why that failed. It is held while one is tried.
@@ -46,6 +48,10 @@ pub(crate) struct Keyring {
 }
 
 impl Keyring {
+    pub fn new(reads_variables: bool) -> Self {
+        Self { reads_variables, ..Self::default() }
+    }
+
     pub fn insert(&self, grant: &SecretGrant, value: SecretValue) {
         let mut entries = self.entries.lock();
         let new = || Entry { placeholder: grant.placeholder(), values: Vec::new(), stale: false, scopes: Vec::new() };
@@ -78,7 +84,13 @@ impl Keyring {
         let mut tries = self.tries.lock().await;
         let tried_lately = tries.get(&reference).is_some_and(|(when, _)| when.elapsed() < PAUSE_BETWEEN_TRIES);
         if current(false).is_none() && !tried_lately {
-            let why_not = source::resolve_unattended(grant).await.map(|value| self.insert(grant, value)).err();
+            let resolved = match grant.source {
+                SecretSource::Variable if self.reads_variables => {
+                    source::resolve_for_user(grant).map_err(|failure| format!("on the worker, {failure}"))
+                }
+                _ => source::resolve_unattended(grant).await,
+            };
+            let why_not = resolved.map(|value| self.insert(grant, value)).err();
             tries.insert(reference.clone(), (Instant::now(), why_not.unwrap_or_default()));
         }
         current(true).ok_or_else(|| {

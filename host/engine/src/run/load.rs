@@ -145,10 +145,13 @@ impl Engine {
 
     /// The run, which has no events if it does not exist, or else the member that owns it.
     pub(crate) async fn try_open(&self, id: RunId) -> Result<Result<Open, Holder>, Failure> {
-        // A caller that gives up half way must not leave the run claimed and never resumed.
+        self.begin_loading(id).await.map_err(|error| Failure::error(error.to_string()))?
+    }
+
+    /// A caller that gives up half way must not leave the run claimed and never resumed.
+    fn begin_loading(&self, id: RunId) -> tokio::task::JoinHandle<Result<Result<Open, Holder>, Failure>> {
         let engine = self.clone();
-        let loading = tokio::spawn(async move { engine.load(id, None).await });
-        loading.await.map_err(|error| Failure::error(error.to_string()))?
+        tokio::spawn(async move { engine.load(id, None).await })
     }
 
     /// The same, but it waits a while for another owner to let go.

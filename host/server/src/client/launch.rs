@@ -60,6 +60,7 @@ impl Client {
             .envs(std::env::vars_os().filter(|(name, _)| PROXIES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy))))
             .envs(std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OTEL_")))
             .env("PLANE_HOME", shared.home.path())
+            .envs(shared.home.shared_store().into_iter().flat_map(|store| store.variables()))
             .current_dir("/")
             .stdin(start_lock)
             .stdout(Stdio::piped())

@@ -25,10 +25,11 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Home, Runtime,
     api::{Caller, Plugin, Request},
+    fleet::sync_packs,
 };
 
 pub(crate) struct Packs {
-    pub shelf: Shelf,
+    pub home: Home,
     pub store: Arc<dyn Backend>,
 }
 
@@ -56,7 +57,7 @@ impl Packs {
         if is_stored {
             return Ok(pack.pins);
         }
-        let shelf = self.shelf.clone();
+        let shelf = Shelf::of(self.home.path());
         let members =
             tokio::task::spawn_blocking(move || shelf.open(&pack.name, pack.digest.as_deref())?.pack.members());
         let mut pins = Vec::new();
@@ -70,8 +71,9 @@ impl Packs {
 #[async_trait::async_trait]
 impl InstalledPacks for Packs {
     async fn add(&self, engine: &Engine, name: &str) -> Result<Vec<Pin>, Failure> {
+        sync_packs(&self.home, &*self.store).await?;
         // A guest is not told what else is installed.
-        let installed = self.shelf.get(name).map_err(|failure| failure.hint("install it with `plane install`"))?;
+        let installed = Shelf::of(self.home.path()).get(name).map_err(|failure| failure.hint("install it with `plane install`"))?;
         self.open(engine, OpenPack::of(&installed)).await
     }
 }
@@ -83,7 +85,7 @@ impl Request for OpenPack {
     type Reply = Vec<Plugin>;
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Vec<Plugin>, Failure> {
-        let packs = Packs { shelf: Shelf::of(runtime.home.path()), store: runtime.store.clone() };
+        let packs = Packs { home: runtime.home.clone(), store: runtime.store.clone() };
         let mut plugins = Vec::new();
         for pin in packs.open(&runtime.engine, self).await? {
             plugins.push(Plugin { description: runtime.engine.plugin(pin.digest).await?.description().clone(), pin });
@@ -118,7 +120,7 @@ impl Agreed {
 
 impl Runtime {
     pub(crate) async fn open_installed(&self, installed: &Installed) -> Result<Vec<Pin>, Failure> {
-        let packs = Packs { shelf: Shelf::of(self.home.path()), store: self.store.clone() };
+        let packs = Packs { home: self.home.clone(), store: self.store.clone() };
         packs.open(&self.engine, OpenPack::of(installed)).await
     }
 
@@ -129,6 +131,7 @@ impl Runtime {
         let Some(agreed) = settings.and_then(|settings| settings.agreed) else { return Ok(()) };
         let mut agreed: Agreed = serde_json::from_value(agreed)
             .map_err(|error| Failure::error(format!("the consent of run {run} is damaged: {error}")))?;
+        sync_packs(&self.home, &*self.store).await?;
         // The installed version gets only what it asks for, so nothing else of the run's matters.
         let is_taken = |installed: &Installed| installed.pins.iter().all(|pin| with.contains(pin));
         let installed = Shelf::of(self.home.path()).find(&agreed.pack)?;

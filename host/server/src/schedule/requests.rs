@@ -124,9 +124,10 @@ impl Request for AddSchedule {
         runtime.first_plugin(&start).await?.check_input(&start.node, &start.input)?;
         let start = Start { supplies: Supplies::default(), ..start };
         let (by, handled) = (caller.user.into(), SystemClock.now());
-        let mut schedule = Schedule { timetable, start, by, paused: false, handled, last: None };
+        let mut schedule =
+            Schedule { timetable, start, by, paused: false, handled, last: None, machine: None }.tied(&*runtime.store);
 
-        let mut entries = runtime.schedules.entries.lock().await;
+        let mut entries = runtime.schedules.current(&*runtime.store).await?;
         match entries.get(&name).map(|entry| &entry.schedule) {
             Some(_) if !replace => {
                 return Err(Failure::invalid(format!("there is a schedule `{name}` already"))
@@ -155,7 +156,7 @@ impl Request for ListSchedules {
     type Reply = Vec<ScheduleRow>;
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Vec<ScheduleRow>, Failure> {
-        Ok(runtime.schedules.entries.lock().await.iter().map(|(name, entry)| entry.row(name)).collect())
+        Ok(runtime.schedules.current(&*runtime.store).await?.iter().map(|(name, entry)| entry.row(name)).collect())
     }
 }
 
@@ -173,7 +174,7 @@ impl Request for PauseSchedule {
     type Reply = ScheduleRow;
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<ScheduleRow, Failure> {
-        let mut entries = runtime.schedules.entries.lock().await;
+        let mut entries = runtime.schedules.current(&*runtime.store).await?;
         let old = find(&entries, &self.name)?.schedule.clone()?;
         let handled = if old.paused { old.handled.max(SystemClock.now()) } else { old.handled };
         put(runtime, &mut entries, &self.name, Schedule { paused: self.paused, handled, ..old }).await
@@ -193,7 +194,7 @@ impl Request for RemoveSchedule {
     type Reply = ();
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<(), Failure> {
-        let mut entries = runtime.schedules.entries.lock().await;
+        let mut entries = runtime.schedules.current(&*runtime.store).await?;
         find(&entries, &self.name)?;
         runtime.engine.store().delete_document(KIND, &self.name).await?;
         entries.remove(&self.name);

@@ -84,6 +84,10 @@ impl Request for BackUp {
 
 /// Fills a home that has no store, and gives the runs that had not ended. No runtime is involved.
 pub async fn restore(home: &Home, backup: &Path, by: &str) -> Result<Vec<RunId>, Failure> {
+    if home.shared_store().is_some() {
+        let failure = Failure::invalid("a backup is restored to a home's own store");
+        return Err(failure.hint("restore it without PLANE_STORE; `plane store move` then takes it to PostgreSQL"));
+    }
     if !backup.join(COPY).is_file() {
         let failure = Failure::invalid(format!("{} is not a backup: it has no {COPY}", backup.display()));
         return Err(failure.hint("give a directory that `plane store backup` wrote"));

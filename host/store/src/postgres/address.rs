@@ -46,9 +46,13 @@ impl Address {
             match pair.split_once('=') {
                 Some(("sslmode", value)) => mode = Some(value),
                 Some(("sslrootcert", "system")) => {}
-                Some(("sslrootcert", path)) => {
-                    roots = Some(percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned());
-                }
+                Some(("sslrootcert", path)) => match percent_encoding::percent_decode_str(path).decode_utf8_lossy() {
+                    // The runtime's directory is not the user's.
+                    path if !path.starts_with('/') => {
+                        return Err(unusable("its `sslrootcert` does not start with `/`"));
+                    }
+                    path => roots = Some(path.into_owned()),
+                },
                 _ => others.push(pair),
             }
         }

@@ -17,8 +17,8 @@ use super::{
     rows::{self, signed},
 };
 use crate::{
-    Backlog, Claim, Claimed, Document, Fence, Fleet, Haul, Holder, Lease, Letter, Member, MemberRow, Notice, Pass,
-    Sought, StoreError,
+    Backlog, Claim, Claimed, Document, Fence, Fleet, Haul, Holder, Holders, Lease, Letter, Member, MemberRow, Notice,
+    Pass, Sought, StoreError,
 };
 
 /// How often whoever waits for a notification looks without one.
@@ -71,6 +71,10 @@ impl Drop for Place {
 
 #[async_trait]
 impl Fleet for Postgres {
+    fn identity(&self) -> u64 {
+        self.identity
+    }
+
     fn member(&self) -> &Member {
         &self.presence.member
     }
@@ -200,6 +204,14 @@ impl Fleet for Postgres {
             })
         };
         self.link.all(BACKLOG, &[], read).await
+    }
+
+    async fn holders(&self, queues: &[String]) -> Result<Holders, StoreError> {
+        const HOLDERS: &str = "SELECT renewed + lease > now() FROM members
+            WHERE id <> $1 AND EXISTS (SELECT FROM runs WHERE owner = members.id AND queue = ANY ($2))";
+        let leases: Vec<bool> =
+            self.link.all(HOLDERS, &[&self.presence.id(), &queues], |row| Ok(row.try_get(0)?)).await?;
+        Ok(Holders { living: leases.contains(&true), lapsed: leases.contains(&false) })
     }
 
     async fn leave(&self) {

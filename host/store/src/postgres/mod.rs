@@ -71,11 +71,6 @@ impl Postgres {
         })
     }
 
-    /// Tells this store from any other, however it is addressed.
-    pub fn identity(&self) -> u64 {
-        self.identity
-    }
-
     /// Whether the plugin is stored. Either way, no purge takes it from now on.
     async fn hold_plugin(&self, digest: Digest) -> Result<bool, StoreError> {
         if self.presence.holds.take(digest) {

@@ -68,7 +68,11 @@ async fn apply(link: &Link, me: i64, commits: &[Commit]) -> Result<Vec<Result<()
         consumed.extend(commit.consumed.iter().map(|letter| (place, letter.cast_signed())));
         let Commit { outbox, placement, .. } = commit;
         let births: std::collections::HashMap<_, _> = placement.births.iter().map(|it| (it.run, it)).collect();
-        sent.extend(outbox.iter().map(|letter| (place, letter, births.get(&letter.0).copied())));
+        let own_queue = placement.queue.as_deref().unwrap_or(DEFAULT_QUEUE);
+        sent.extend(outbox.iter().map(|letter| match births.get(&letter.0) {
+            Some(&birth) => (place, letter, (&*birth.queue, Some(rows::signed(birth.rounds)))),
+            None => (place, letter, (own_queue, None)),
+        }));
     }
     let columns = [
         Box::new(me) as Box<dyn ToSql + Sync + Send>,
@@ -100,8 +104,8 @@ async fn apply(link: &Link, me: i64, commits: &[Commit]) -> Result<Vec<Result<()
         column(&sent, |(place, ..)| place),
         column(&sent, |(_, (recipient, _), _)| recipient.to_string()),
         column(&sent, |(_, (_, body), _)| &body[..]),
-        column(&sent, |(.., birth)| birth.map_or(DEFAULT_QUEUE, |birth| &birth.queue)),
-        column(&sent, |(.., birth)| birth.map_or(0, |birth| rows::signed(birth.rounds))),
+        column(&sent, |(.., (queue, _))| queue),
+        column(&sent, |(.., (_, rounds))| rounds),
     ];
     let values = columns.each_ref().map(|column| &**column as &(dyn ToSql + Sync));
     let codes: Vec<i32> = link.first(COMMIT_ALL, &values).await?.unwrap_or_default();

@@ -27,7 +27,7 @@ use crate::{
 /// Replies with how the run stands, or with why the runtime left first.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Relay {
-    /// Starts `run`, unless that has been done.
+    /// Starts `run`, unless that has been done, and tells of it from its first event.
     pub start: Option<Start>,
     pub run: RunId,
     /// The first event to tell of. Past the end of the log, only what happens from now on is told.
@@ -112,6 +112,7 @@ impl Request for Relay {
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, Relayed>) -> Result<Self::Reply, Failure> {
         let Self { start, run, from, halt, patience } = self;
+        let from = if start.is_some() { 0 } else { from };
         // Progress is not recorded, so the listening begins before the run does.
         let from_start = start.is_some().then(|| runtime.engine.follow(run, from));
         let is_new = match start {

@@ -159,7 +159,7 @@ BEGIN
     END IF;
     IF recipients <> '{}' THEN
         FOR c IN
-            SELECT recipient, min(queue) AS queue, max(rounds) AS rounds
+            SELECT recipient, (array_agg(queue ORDER BY rounds))[1] AS queue, min(rounds) AS rounds
             FROM unnest(sent_by, recipients, sent_queues, sent_rounds) AS u(place, recipient, queue, rounds)
             WHERE applied[place] IS NOT NULL GROUP BY recipient ORDER BY recipient COLLATE "C"
         LOOP
@@ -173,19 +173,19 @@ BEGIN
 END $$;
 
 -- Sees to it that a run, which need not exist, gets to read its letters. Its row stays locked, so an
--- owner that lets go of it either has done so, or will see them.
+-- owner that lets go of it either has done so, or will see them. `rounds` is null unless one starts it.
 CREATE FUNCTION knock(run_id text, first_queue text, rounds bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     r record;
 BEGIN
     SELECT number, owner, turn, queue INTO r FROM runs WHERE id = run_id FOR NO KEY UPDATE;
     IF NOT FOUND THEN
-        INSERT INTO runs (id, queue, turn) VALUES (run_id, first_queue, next_turn(first_queue) + rounds)
+        INSERT INTO runs (id, queue, turn) VALUES (run_id, first_queue, next_turn(first_queue) + coalesce(rounds, 0))
         ON CONFLICT (id) DO UPDATE SET fence = runs.fence RETURNING number, owner, turn, queue INTO r;
     END IF;
     IF r.owner IS NULL AND r.turn IS NULL THEN
         -- A child run that is retried with a machine's files goes to that machine.
-        r.queue := CASE WHEN starts_with(first_queue, '@') THEN first_queue ELSE r.queue END;
+        r.queue := CASE WHEN rounds IS NOT NULL AND starts_with(first_queue, '@') THEN first_queue ELSE r.queue END;
         UPDATE runs SET queue = r.queue, turn = next_turn(r.queue), due = NULL WHERE number = r.number;
     END IF;
     PERFORM pg_notify('plane', coalesce('mail ' || r.owner || ' ' || run_id, 'ready ' || r.queue));

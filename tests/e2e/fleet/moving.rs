@@ -1,0 +1,67 @@
+//! `plane store move`.
+
+use serde_json::{Value, json};
+
+use super::{id, machine, wasm, worker};
+use crate::support::{
+    TestHome,
+    postgres::{Database, sql},
+};
+
+fn ids(home: &TestHome) -> Vec<Value> {
+    home.json(&["ls"]).as_array().unwrap().iter().map(|run| run["id"].clone()).collect()
+}
+
+#[test]
+fn moved_runs_verify_and_carry_on() {
+    let (mut home, store) = (TestHome::new(), Database::shared().create());
+    home.write("data/note", "mine");
+    home.run(&[wasm(), "crash_collect", "--count", "0"]);
+    let large = home.detach(&[wasm(), "fleet_patient", "--millis", "1", "--kilobytes", "100"]);
+    let local = home.detach(&[wasm(), "fleet_read", "--path", "data/note", "--allow-read", "data"]);
+    let asleep = home.detach(&[wasm(), "crash_sleeper"]);
+    home.wait_for_status(&asleep, "waiting");
+    let items = home.wait_for_pending(2);
+    home.plane(&["schedule", "add", "yearly", "0 0 1 1 *", wasm(), "crash_sleeper"]).ok();
+    let (listed, events) = (ids(&home), home.plane(&["events", &large, "--json"]).ok().stdout);
+
+    // The first try fails part of the way, and must have started nothing.
+    let other = machine(&store);
+    other.plane(&["ls"]).ok();
+    sql(&store, "ALTER TABLE plane.chunks ADD CONSTRAINT full_disk CHECK (false)");
+    home.plane(&["store", "move", &store]).exits(1).says("carries on");
+    assert_eq!(sql(&store, "SELECT count(*) FROM plane.runs WHERE queue NOT LIKE 'moving %'"), "0");
+    sql(&store, "ALTER TABLE plane.chunks DROP CONSTRAINT full_disk");
+    assert_eq!(home.json(&["store", "move", &store])["runs"], 4);
+    assert_eq!(ids(&home), [(); 0].map(|()| Value::Null));
+    home.kill_runtime();
+
+    assert_eq!(ids(&other), listed);
+    assert_eq!(other.plane(&["events", &large, "--json"]).ok().stdout, events);
+    assert_eq!(other.json(&["verify"])["runs"], 4);
+    assert_eq!(other.json(&["schedule", "ls"])[0]["name"], "yearly");
+    assert_eq!(
+        other.json(&["workers"])["queues"],
+        json!([{ "name": "default", "ready": 0, "sleeping": 1, "workers": 0 }])
+    );
+    let _worker = worker(&store, "w", "");
+    other.plane(&["approve", id(&items[0]), id(&items[1])]).ok();
+    assert_eq!(other.wait_for_status(&large, "done")["result"], 102_400);
+    home.store = store;
+    assert_eq!(home.wait_for_status(&local, "done")["result"], "mine");
+    other.plane(&["verify"]).ok();
+}
+
+#[test]
+fn nothing_moves_if_a_key_is_taken_or_a_log_was_changed() {
+    let (home, other) = (TestHome::new(), super::laptop());
+    for machine in [&home, &other] {
+        machine.run(&[wasm(), "crash_collect", "--count", "0", "--key", "same"]);
+    }
+    home.plane(&["store", "move", &other.store]).exits(1).says("the same key");
+    let store = rusqlite::Connection::open(home.path.join("plane.db")).unwrap();
+    store.execute("UPDATE batches SET hash = zeroblob(32)", []).unwrap();
+    drop(store);
+    home.plane(&["store", "move", &other.store]).exits(1).says("only what verifies");
+    assert_eq!(ids(&home).len(), 1);
+}
