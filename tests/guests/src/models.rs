@@ -57,10 +57,11 @@ fn model_limited(n: usize, tokens: u64) -> Result<(usize, String)> {
     Ok((step(model_fan_out, n).limit("tokens", tokens).call()?, model::prompt("and one more")?))
 }
 
-/// Asks in `n` child runs, one after another, and gives how many got an answer.
+/// Asks in `n` child runs at once, and gives how many got an answer.
 #[plane::node]
 fn model_child_runs(n: usize) -> Result<usize> {
-    Ok((0..n).filter(|_| step(model_say, ("hello", "default")).own_run().call().is_ok()).count())
+    let ask = |_| step(model_say, ("hello", "default")).own_run().spawn();
+    Ok((0..n).map(ask).collect::<Result<Vec<_>>>()?.into_iter().filter_map(|child| child.wait().ok()).count())
 }
 
 /// Asks, starts a child, and asks again, so that a retry inherits the first answer.

@@ -81,6 +81,9 @@ impl Model {
     /// The same model at a base URL or, if it is scripted, in a file.
     pub(super) fn at(&self, place: &str) -> Result<Self, Failure> {
         Ok(match self.provider.api {
+            Api::Scripted if !place.starts_with('/') => {
+                return Err(Failure::invalid("a script's path in a grant must start with `/`"));
+            }
             Api::Scripted => Self { file: Some(place.into()), ..self.clone() },
             _ => Self { base_url: Some(Self::read_url(place)?), ..self.clone() },
         })

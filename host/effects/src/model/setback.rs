@@ -47,7 +47,8 @@ impl Setback {
         let is_passing = labels.iter().any(|label| PASSING.iter().any(|word| label.contains(word)))
             || error["code"].as_u64().is_some_and(|code| code == 429 || (500..600).contains(&code));
         let remedy = if is_passing { Remedy::Patience(None) } else { Remedy::Fallback };
-        remedy.of(Failure::error(format!("it reported an error: {}", message_in(error).unwrap_or(&error.to_string()))))
+        let said = shorten(message_in(error).unwrap_or(&error.to_string()), LONGEST_QUOTED);
+        remedy.of(Failure::error(format!("it reported an error: {said}")))
     }
 
     /// `body` has been scrubbed.

@@ -276,7 +276,7 @@ impl Run {
         let caller = if exists { self.log.event(call).await?.node } else { None };
         let mut run = self.lock();
         if let Some(caller) = caller {
-            if spent != Charge::default() {
+            if spent != run.state.spending.of_child_run(call) {
                 run.note(caller, Kind::Spent { call, charge: spent });
             }
             run.hear(caller, call, &outcome);

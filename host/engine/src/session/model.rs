@@ -1,7 +1,7 @@
 //! What the engine adds to a model call: budgets, the count of what it used, and its text for followers.
 //!
-//! Invariant: an attempt leaves only once the most that it may use has been set aside, under the run's
-//! lock. So calls side by side cannot together spend what each alone could.
+//! Invariant: an attempt leaves only once the most that it may use has been set aside, under the locks
+//! of its run and of those above it. So calls side by side cannot together spend what each alone could.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 
 use super::{Caller, effect::Action};
-use crate::run::{Guard, Run};
+use crate::run::{Guard, Open, Run};
 
 /// For text whose tokens nobody has counted.
 const BYTES_PER_TOKEN: u64 = 3;
@@ -28,16 +28,23 @@ const BYTES_PER_TOKEN: u64 = 3;
 #[derive(Default)]
 pub(crate) struct UnderWay {
     /// How many draw on each account.
-    by_account: Mutex<FxHashMap<u32, u32>>,
+    by_account: Mutex<FxHashMap<u32, i32>>,
     ended: Notify,
+}
+
+/// A run whose budgets a call draws on: its own, or one above it.
+struct Payer {
+    run: Arc<Run>,
+    /// The node that calls, or that stands for the child run below.
+    node: NodeId,
+    _loaded: Option<Open>,
 }
 
 /// An attempt that holds a reservation. However it ends, dropping it records what it used.
 struct Metered {
-    run: Arc<Run>,
-    node: NodeId,
+    /// Its own run comes first. Locks are taken in this order.
+    payers: Vec<Payer>,
     reserved: Seq,
-    accounts: Vec<u32>,
     quote: Quote,
     meter: Arc<Meter>,
     call: Seq,
@@ -82,13 +89,79 @@ impl Caller {
     }
 
     async fn reserve(&self, call: Seq, quote: &Quote, meter: &Arc<Meter>) -> Result<Metered, Failure> {
+        let payers = self.payers().await;
+        let top = payers.last().map_or(&self.run, |payer| &payer.run).clone();
         loop {
-            let ended = self.run.under_way.ended.notified();
-            let reserved = self.run.lock().try_reserve(self.node, call, quote, meter)?;
-            match reserved {
-                Some(metered) => return Ok(metered),
+            let ended = top.under_way.ended.notified();
+            match try_reserve(&payers, call, quote.clone())? {
+                Some((reserved, quote)) => {
+                    meter.dials().quote = Some(quote.clone());
+                    return Ok(Metered { payers, reserved, quote, meter: meter.clone(), call });
+                }
                 None => ended.await,
             }
+        }
+    }
+
+    /// In a fleet another worker may own the run above, so there a child run has [its share](Guard::limits_of_child_run).
+    async fn payers(&self) -> Vec<Payer> {
+        let mut payers = vec![Payer { run: self.run.clone(), node: self.node, _loaded: None }];
+        let mut above = self.run.lock().state.launch.parent.filter(|_| self.run.engine.0.store.fleet().is_none());
+        while let Some(link) = above
+            && let Ok(run) = self.run.engine.open_existing(link.run).await
+            && let Some(node) = run.log.event(link.call).await.ok().and_then(|event| event.node)
+        {
+            above = run.lock().state.launch.parent;
+            payers.push(Payer { run: Arc::clone(&run), node, _loaded: Some(run) });
+        }
+        payers
+    }
+}
+
+/// Gives the `Reserved` event, and the quote within the budgets. None if attempts under way may yet leave room.
+fn try_reserve(payers: &[Payer], call: Seq, mut quote: Quote) -> Result<Option<(Seq, Quote)>, Failure> {
+    let mut runs = Vec::from_iter(payers.iter().map(|payer| (payer.run.lock(), payer.node)));
+    if quote.price.is_none() && !runs[0].0.cost_is_default(runs[0].1) {
+        let message = format!("`{}` has no price, so the `cost` limit could not hold", quote.model);
+        return Err(Failure::new(FailureKind::Limit, message)
+            .hint("give the model a `price` in config.toml, or limit the run with `--max-tokens`"));
+    }
+    for (run, node) in &runs {
+        for (index, limits) in run.budgets(*node) {
+            let used = run.state.accounts[index as usize].models;
+            if output_room(&limits, used, quote.most_input, quote.price).is_ok_and(|room| room >= quote.most_output) {
+                continue;
+            }
+            if run.run.under_way.by_account.lock().contains_key(&index) {
+                return Ok(None);
+            }
+            let room = output_room(&limits, used, quote.likely_input, quote.price);
+            quote.most_output = quote.most_output.min(room.map_err(|limit| limit.exceeded(limits.get(limit)))?);
+        }
+    }
+    let most = Usage { input_tokens: quote.most_input, output_tokens: quote.most_output, ..Usage::default() };
+    let reservation = Reservation { call, model: quote.model.clone(), charge: Charge::of(&most, quote.price) };
+    let (own, node) = &mut runs[0];
+    let reserved = own.note(*node, Kind::Reserved(Box::new(reservation)));
+    pass_up(&mut runs, 1);
+    Ok(Some((reserved, quote)))
+}
+
+/// Charges each run with what the one below has taken, and adds `change` to its count of attempts under way.
+fn pass_up(runs: &mut [(Guard<'_>, NodeId)], change: i32) {
+    let mut below = None;
+    for (run, node) in runs {
+        if let Some(charge) = below {
+            let call = run.state.node(*node).step;
+            run.note(*node, Kind::Spent { call, charge });
+        }
+        below = Some(run.state.accounts[0].models);
+        let mut counts = run.run.under_way.by_account.lock();
+        for (index, _) in run.budgets(*node) {
+            match counts.get(&index).map_or(change, |count| count + change) {
+                0 => counts.remove(&index),
+                count => counts.insert(index, count),
+            };
         }
     }
 }
@@ -101,10 +174,10 @@ impl Guard<'_> {
         chain.map(|index| (index, if index == 0 { self.settings.limits } else { account(index).limits })).collect()
     }
 
-    /// The limits of the child run that `node` stands for, which may use what is left here.
+    /// The limits of the child run that `node` stands for, which in a fleet are what is left here.
     pub fn limits_of_child_run(&self, node: NodeId) -> Limits {
         let (mut limits, own) = (self.limits(node), self.state.spending.of_child_run(self.state.node(node).step));
-        for (index, budget) in self.budgets(node) {
+        for (index, budget) in self.budgets(node).into_iter().filter(|_| self.run.engine.0.store.fleet().is_some()) {
             let mut others = self.state.accounts[index as usize].models;
             others.replace(own, Charge::default());
             for (limit, used) in [(Limit::Tokens, others.tokens), (Limit::Cost, others.cost.0)] {
@@ -112,42 +185,6 @@ impl Guard<'_> {
             }
         }
         limits
-    }
-
-    /// None if attempts that are under way may yet leave room.
-    fn try_reserve(
-        &mut self,
-        node: NodeId,
-        call: Seq,
-        quote: &Quote,
-        meter: &Arc<Meter>,
-    ) -> Result<Option<Metered>, Failure> {
-        let (budgets, mut quote) = (self.budgets(node), quote.clone());
-        if quote.price.is_none() && !self.cost_is_default(node) {
-            let message = format!("`{}` has no price, so the `cost` limit could not hold", quote.model);
-            return Err(Failure::new(FailureKind::Limit, message)
-                .hint("give the model a `price` in config.toml, or limit the run with `--max-tokens`"));
-        }
-        for (index, limits) in &budgets {
-            let used = self.state.accounts[*index as usize].models;
-            let fits = output_room(limits, used, quote.most_input, quote.price).is_ok_and(|it| it >= quote.most_output);
-            if fits {
-                continue;
-            }
-            if self.run.under_way.by_account.lock().contains_key(index) {
-                return Ok(None);
-            }
-            let room = output_room(limits, used, quote.likely_input, quote.price);
-            quote.most_output = quote.most_output.min(room.map_err(|limit| limit.exceeded(limits.get(limit)))?);
-        }
-        let most = Usage { input_tokens: quote.most_input, output_tokens: quote.most_output, ..Usage::default() };
-        let reservation = Reservation { call, model: quote.model.clone(), charge: Charge::of(&most, quote.price) };
-        let reserved = self.note(node, Kind::Reserved(Box::new(reservation)));
-        let accounts: Vec<u32> = budgets.into_iter().map(|(index, _)| index).collect();
-        let mut under_way = self.run.under_way.by_account.lock();
-        accounts.iter().for_each(|&index| *under_way.entry(index).or_default() += 1);
-        meter.dials().quote = Some(quote.clone());
-        Ok(Some(Metered { run: self.run.clone(), node, reserved, accounts, quote, meter: meter.clone(), call }))
     }
 
     /// Whether nobody has lowered the `cost` limit of `node`. A child run's may be lower all the same.
@@ -180,7 +217,7 @@ impl Drop for Metered {
             dials.remarks.pause_ms = dials.pause.map(|pause| pause.as_millis() as u64);
             (std::mem::take(&mut dials.consumed), std::mem::take(&mut dials.remarks))
         };
-        let (price, shown) = (self.quote.price, self.run.feed.streams.end(self.call));
+        let (price, shown) = (self.quote.price, self.payers[0].run.feed.streams.end(self.call));
         let (cost, charge) = match usage {
             Consumed::Nothing => (None, Charge::default()),
             Consumed::Known(usage) => (price.map(|price| price.of(&usage)), Charge::of(&usage, price)),
@@ -191,15 +228,10 @@ impl Drop for Metered {
         };
         let value = if remarks == Remarks::default() { Payload::None } else { Payload::of(&remarks) };
         let reading = Reading { reserved: self.reserved, usage, cost, charge };
-        let mut run = self.run.lock();
-        run.append(Some(self.node), Actor::Host, Kind::Used(Box::new(reading)), value);
-        let mut under_way = self.run.under_way.by_account.lock();
-        for index in &self.accounts {
-            under_way.entry(*index).and_modify(|count| *count -= 1);
-            if under_way[index] == 0 {
-                under_way.remove(index);
-            }
-        }
-        self.run.under_way.ended.notify_waiters();
+        let mut runs = Vec::from_iter(self.payers.iter().map(|payer| (payer.run.lock(), payer.node)));
+        let (own, node) = &mut runs[0];
+        own.append(Some(*node), Actor::Host, Kind::Used(Box::new(reading)), value);
+        pass_up(&mut runs, -1);
+        self.payers.iter().for_each(|payer| payer.run.under_way.ended.notify_waiters());
     }
 }
