@@ -2,9 +2,14 @@
 //!
 //! Invariant: every sample comes from a fresh home with default settings, and every result is checked.
 
+mod fleet;
 mod mcp;
 mod models;
+mod http;
 mod peers;
+#[allow(dead_code, reason = "only the tests crash it")]
+#[path = "../../../tests/e2e/support/postgres.rs"]
+mod postgres;
 mod rig;
 mod tools;
 mod workloads;
@@ -15,13 +20,17 @@ use clap::Parser;
 use rig::{Bench, Outcome};
 use workloads::{Job, Sample};
 
-const USUAL: [&str; 18] = [
+const USUAL: [&str; 22] = [
     "chain",
     "fanout",
     "effects",
     "payload",
     "runs",
     "latency",
+    "http-runs",
+    "http-latency",
+    "followers:1",
+    "followers",
     "mcp",
     "tools",
     "cli-cold",
@@ -36,10 +45,13 @@ const USUAL: [&str; 18] = [
     "models-waiting",
 ];
 
+const ON_POSTGRES: [&str; 10] =
+    ["chain", "fanout", "effects", "runs", "latency", "start", "workers", "crowd", "cost", "cost-alone"];
+
 #[derive(Parser)]
 struct Args {
     /// Each is `WORKLOAD` or `WORKLOAD:N`
-    #[arg(default_values = USUAL)]
+    #[arg(default_values = USUAL, default_values_if("postgres", "true", ON_POSTGRES))]
     jobs: Vec<Job>,
     /// The source of the guest, from the root of the repository
     #[arg(long, default_value = "plugins/bench")]
@@ -50,6 +62,9 @@ struct Args {
     /// Leave the peers out
     #[arg(long)]
     alone: bool,
+    /// Keep the runs in a PostgreSQL on this machine, and have a worker carry them out
+    #[arg(long)]
+    postgres: bool,
     /// Cargo passes it
     #[arg(long, hide = true)]
     bench: bool,
@@ -66,7 +81,7 @@ fn main() -> Outcome {
         return tools::serve();
     }
     let args = Args::parse();
-    let bench = Bench::build(&args.guest)?;
+    let bench = Bench::build(&args.guest, args.postgres)?;
     let script = if args.alone { None } else { peers::find() };
     let threads = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     println!("| Workload | n | plane | Notes | Peers | Times the fastest |\n|---|---|---|---|---|---|");
@@ -74,8 +89,8 @@ fn main() -> Outcome {
         let own = median(args.samples, || threads.block_on(job.measure(&bench)))?;
         let mut others = Vec::new();
         if let Some(script) = &script {
-            for peer in peers::of(job) {
-                others.push((peer, median(args.samples, || peers::measure(script, peer, job))?.seconds));
+            for peer in peers::of(job, &bench) {
+                others.push((peer, median(args.samples, || peers::measure(script, peer, job, &bench))?.seconds));
             }
         }
         others.sort_by(|a, b| a.1.total_cmp(&b.1));

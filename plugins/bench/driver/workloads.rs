@@ -11,7 +11,10 @@ use plane_graph::grants::NetGrant;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::rig::{Bench, Outcome, Rig, serve};
+use crate::{
+    fleet,
+    rig::{Bench, Outcome, Rig, serve},
+};
 
 const IN_FLIGHT: usize = 64;
 const WARM_UP: Duration = Duration::from_millis(500);
@@ -25,6 +28,10 @@ pub enum Workload {
     Payload,
     Runs,
     Latency,
+    HttpRuns,
+    HttpLatency,
+    /// The delay until `n` followers have an event, and their cost.
+    Followers,
     /// `Latency`, as the call of a tool through `plane mcp`.
     Mcp,
     /// What plane adds to each of `n` calls of an MCP server's tool.
@@ -37,18 +44,36 @@ pub enum Workload {
     FirstToken,
     /// The time until `n` model calls wait at once.
     ModelsWaiting,
+    /// From submitting a run until it begins on a worker.
+    Start,
+    /// `Start`, beside `n` runs that wait.
+    Crowd,
+    /// Four workers against one.
+    Workers,
+    /// `Runs`, with what each costs.
+    Cost,
+    /// The same, one run at a time.
+    CostAlone,
 }
 
 impl Workload {
+    pub fn needs_postgres(self) -> bool {
+        matches!(self, Self::Start | Self::Crowd | Self::Workers | Self::Cost | Self::CostAlone)
+    }
+
     pub fn usual_n(self) -> u64 {
         match self {
             Self::Chain | Self::Fanout | Self::Effects | Self::Tools => 1000,
             Self::ModelCall | Self::ModelsWaiting => 1000,
             Self::FirstToken => 200,
-            Self::Runs => 500,
-            Self::Payload | Self::Latency | Self::Mcp => 200,
+            Self::Runs | Self::HttpRuns | Self::Followers => 500,
+            Self::Payload | Self::Latency | Self::HttpLatency | Self::Mcp => 200,
             Self::CliCold | Self::CliWarm => 5,
             Self::Waiting => 100_000,
+            Self::Start => 200,
+            Self::Workers => 320,
+            Self::Cost | Self::CostAlone => 5000,
+            Self::Crowd => 1_000_000,
         }
     }
 }
@@ -95,11 +120,11 @@ pub fn percentile(sorted: &[f64], percent: usize) -> f64 {
     sorted[(sorted.len() * percent).div_ceil(100) - 1]
 }
 
-async fn many<F: Future<Output = Outcome>>(n: u64, work: impl FnMut(u64) -> F) -> Outcome {
+pub async fn many<F: Future<Output = Outcome>>(n: u64, work: impl FnMut(u64) -> F) -> Outcome {
     futures::stream::iter(0..n).map(work).buffer_unordered(IN_FLIGHT).try_collect().await
 }
 
-async fn three_steps(rig: &Rig, start: u64) -> Outcome {
+pub async fn three_steps(rig: &Rig, start: u64) -> Outcome {
     rig.run(rig.start("chain", json!({ "n": 3, "start": start })), start + 3).await
 }
 
@@ -117,7 +142,19 @@ impl Job {
 
     pub fn figure(self, seconds: f64) -> String {
         match self.workload {
-            Workload::ModelCall | Workload::FirstToken | Workload::ModelsWaiting | Workload::Latency | Workload::Mcp | Workload::Tools | Workload::CliCold | Workload::CliWarm | Workload::Waiting => {
+            Workload::ModelCall
+            | Workload::FirstToken
+            | Workload::ModelsWaiting
+            | Workload::Latency
+            | Workload::HttpLatency
+            | Workload::Followers
+            | Workload::Mcp
+            | Workload::Tools
+            | Workload::CliCold
+            | Workload::CliWarm
+            | Workload::Waiting
+            | Workload::Start
+            | Workload::Crowd => {
                 format!("{:.2} ms", seconds * 1000.0)
             }
             _ => format!("{:.0}/s", self.n as f64 / seconds),
@@ -125,7 +162,10 @@ impl Job {
     }
 
     pub async fn measure(self, bench: &Bench) -> Outcome<Sample> {
-        let (rig, n) = (Rig::new(bench).await?, self.n);
+        if self.workload.needs_postgres() && bench.database.is_none() {
+            return Err(format!("`{}` needs `--postgres`", self.name()).into());
+        }
+        let (mut rig, n) = (Rig::new(bench).await?, self.n);
         let began = Instant::now();
         while began.elapsed() < WARM_UP {
             three_steps(&rig, 0).await?;
@@ -137,10 +177,13 @@ impl Job {
             Workload::Chain | Workload::Payload => timed(rig.run(whole, n)).await?,
             Workload::Fanout => timed(rig.run(whole, n * (n + 1) / 2)).await?,
             Workload::Effects => {
-                let host = serve().await?;
+                let host = serve(Duration::ZERO).await?;
                 let mut start = rig.start("effects", json!({ "n": n, "url": format!("http://{host}/") }));
                 start.permissions.grants.net.push(NetGrant::parse(&host, false)?);
                 timed(rig.run(start, n)).await?
+            }
+            Workload::HttpRuns | Workload::HttpLatency | Workload::Followers => {
+                return crate::http::measure(self, &rig, bench).await;
             }
             Workload::Runs => timed(many(n, |index| three_steps(&rig, index))).await?,
             Workload::Latency => {
@@ -168,9 +211,18 @@ impl Job {
             Workload::FirstToken => return crate::models::first_token(&rig, n).await,
             Workload::ModelsWaiting => return crate::models::waiting(&rig, n).await,
             Workload::Waiting => return waiting(&rig, bench, n).await,
+            Workload::Start => return fleet::start(&rig, n).await,
+            Workload::Crowd => return fleet::crowd(&rig, n).await,
+            Workload::Workers => return fleet::workers(&mut rig, n).await,
+            Workload::Cost | Workload::CostAlone => {
+                let database = bench.database.as_ref().ok_or("no database")?;
+                return fleet::cost(&rig, database, n, self.workload == Workload::CostAlone).await;
+            }
         };
         let (peak, each) = (rig.megabytes("VmHWM").await?, (rig.stored_bytes()? - stored) / n);
-        Ok(Sample { seconds, notes: format!("peak {peak} MB; {each} bytes each") })
+        // With workers, the runtime only submits.
+        let peak = if rig.workers.is_empty() { format!("peak {peak} MB; ") } else { String::new() };
+        Ok(Sample { seconds, notes: format!("{peak}{each} bytes each") })
     }
 }
 

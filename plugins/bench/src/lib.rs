@@ -69,6 +69,12 @@ fn wait(seconds: Option<u64>) -> Result<bool> {
     }
 }
 
+/// Takes the command `wake` `n` times.
+#[plane::node(commands = Command)]
+fn listen(n: u64) -> Result {
+    (0..n).try_for_each(|_| plane::receive::<Command>().map(drop))
+}
+
 /// A step of `chain` and `fanout`.
 #[plane::node]
 fn increment(value: u64) -> u64 {
