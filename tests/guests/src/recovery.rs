@@ -133,3 +133,17 @@ fn crash_spawner() -> Result {
 fn crash_sleeper() -> Result {
     plane::sleep(Duration::from_secs(3600))
 }
+
+/// Sleeps, has a person approve, and then posts from each of `count` child runs.
+#[plane::node]
+fn crash_later(server: String, millis: u64, count: u32) -> Result<Vec<String>> {
+    plane::sleep(Duration::from_millis(millis))?;
+    plane::approve("pay", count)?;
+    let post = |number| step(crash_post, (&server, format!("{number}"), 0)).own_run().spawn();
+    plane::all((0..count).map(post).collect::<Result<Vec<_>>>()?)
+}
+
+#[plane::node]
+fn crash_in_turn(server: String, count: u32) -> Result {
+    (0..count).try_for_each(|number| call(crash_post, (&server, format!("{number}"), 0)).map(drop))
+}

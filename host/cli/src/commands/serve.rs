@@ -10,10 +10,15 @@ pub struct Args {
     /// HOST:PORT, or a port on loopback [default: `server.listen` in config.toml, or 127.0.0.1:7526]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    #[command(flatten)]
+    serverless: super::serverless::Flags,
 }
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result {
+        if self.serverless.serverless {
+            return self.serverless.serve(context, self.listen).await;
+        }
         let home = context.client.home();
         let server = Server::open_service(home.clone(), program()?).await?;
         let client = Client::new(home.clone(), program()?, Launch::Never);

@@ -17,7 +17,6 @@ use std::{
 };
 
 pub(crate) use errands::{Errand, Reached};
-pub use expand::Expanded;
 pub(crate) use lease::lapsed;
 use parking_lot::Mutex;
 use plane_graph::{
@@ -25,7 +24,7 @@ use plane_graph::{
     grants::{Grants, Service},
 };
 use plane_store::{DEFAULT_QUEUE, Document, Fleet};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 use tokio::sync::Notify;
 pub use transfer::Transfer;
 
@@ -60,8 +59,7 @@ pub(crate) struct Crew {
     /// The store should be asked about whatever notices tell of.
     doubted: Notify,
     followed: Notify,
-    /// The runs that are being expanded, each with those that it has sent letters to.
-    expanding: Mutex<FxHashMap<RunId, Vec<RunId>>>,
+    expanding: Mutex<FxHashSet<RunId>>,
 }
 
 /// Counts a run among those at work.

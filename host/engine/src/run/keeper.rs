@@ -270,8 +270,9 @@ impl Run {
             durability.commits += 1;
             durability.trouble = None;
         });
-        for (run, _) in commit.outbox {
-            self.engine.note_letter(self.id, run);
+        // A shared store tells whichever member must know.
+        if self.engine.fleet().is_none() {
+            commit.outbox.into_iter().for_each(|(run, _)| self.engine.knock(run));
         }
         Ok(new_head)
     }

@@ -95,6 +95,12 @@ impl Runtime {
         }
     }
 
+    /// For a process that may get no time later. The runs stay noted, as no item is told of twice.
+    pub(crate) async fn notify_now(&self) -> Result<(), Failure> {
+        let runs = self.hooks.askers.runs.lock().clone();
+        self.notify_of(&runs, false).await
+    }
+
     /// A hook or a run that fails holds up no other. `look_back` adds the runs from before this runtime.
     async fn notify_of(&self, runs: &BTreeSet<RunId>, look_back: bool) -> Result<(), Failure> {
         let (store, mut outcome) = (self.engine.store(), Ok(()));

@@ -99,9 +99,15 @@ impl Request for Listen {
                 return Err(Failure::error(format!("the runtime listens on {address} already"))
                     .hint("stop it first, with `plane runtime stop`"));
             }
-            (None, asked) => runtime.listen(asked.or(runtime.config()?.serving.listen.clone())).await?,
+            (None, asked) => runtime.listen(asked.or(runtime.config()?.serving.listen.clone()), |api| api).await?,
         };
-        Ok(Listening { address: address.to_string(), url: local_url(address) })
+        Ok(address.into())
+    }
+}
+
+impl From<SocketAddr> for Listening {
+    fn from(address: SocketAddr) -> Self {
+        Self { address: address.to_string(), url: local_url(address) }
     }
 }
 
@@ -144,7 +150,12 @@ impl Runtime {
         configured.unwrap_or_else(|| local_url(listening))
     }
 
-    async fn listen(self: &Arc<Self>, asked: Option<String>) -> Result<SocketAddr, Failure> {
+    /// `around` adds to the routes, outside their guard.
+    pub(crate) async fn listen(
+        self: &Arc<Self>,
+        asked: Option<String>,
+        around: impl FnOnce(Router) -> Router,
+    ) -> Result<SocketAddr, Failure> {
         let address = resolve(&asked.clone().unwrap_or(DEFAULT_PORT.to_string())).await?;
         // A runtime that only shows its page to its owner can do so on any port.
         let may_move = asked.is_none() && self.tenure != Tenure::Service;
@@ -154,12 +165,11 @@ impl Runtime {
                 .hint("choose another address with `--listen`")
         })?;
         let _ = self.listener.address.set(address);
-        tokio::spawn(self.clone().accept(listener));
+        tokio::spawn(self.clone().accept(listener, around(super::router(self))));
         Ok(address)
     }
 
-    async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let router = super::router(&self);
+    async fn accept(self: Arc<Self>, listener: TcpListener, router: Router) {
         let accepting = async {
             while let Ok(place) = self.listener.connections.clone().acquire_owned().await {
                 match listener.accept().await {
