@@ -246,5 +246,5 @@ fn each_request_over_http_has_its_tokens_roles() {
 fn the_manuals_commands_work() {
     let home = TestHome::new();
     std::fs::copy(guest("hello"), home.work.join("hello.wasm")).unwrap();
-    assert!(as_documented(&home, "mcp.md", &[]).contains("Hello, Ada"));
+    assert!(as_documented(&home, "mcp.md", &[]).contains("Who to greet."));
 }
