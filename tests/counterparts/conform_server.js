@@ -5,7 +5,6 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import http from "node:http";
 import process from "node:process";
-import { pipeline } from "node:stream";
 import { fileURLToPath } from "node:url";
 
 const [url, token] = process.argv.slice(2);
@@ -13,9 +12,10 @@ const proxy = http.createServer((request, response) => {
   const headers = { ...request.headers, authorization: `Bearer ${token}` };
   const onward = http.request(url, { method: request.method, headers }, (answer) => {
     response.writeHead(answer.statusCode, answer.headers).flushHeaders();
-    pipeline(answer, response, () => {});
+    answer.pipe(response);
   });
-  pipeline(request, onward, () => {});
+  request.pipe(onward.on("error", () => response.destroy()));
+  response.on("close", () => onward.destroy());
 });
 await once(proxy.listen(0, "127.0.0.1"), "listening");
 
