@@ -143,7 +143,6 @@ impl Command {
         );
         remote::choose(server.filter(|_| !is_about_local_files));
         match self {
-            Self::Install(_) | Self::Uninstall(_) | Self::Grants(_) => remote::refuse("changing packs and consent"),
             Self::Store(_) | Self::Worker(_) | Self::Auth(_) => remote::refuse("this command"),
             Self::Runtime(args) if !args.only_looks() => remote::refuse("starting or stopping the runtime"),
             Self::Run(args) if args.foreground => remote::refuse("`--foreground`"),

@@ -70,6 +70,10 @@ pub struct Keeper<'a> {
     _lock: File,
 }
 
+pub fn not_installed<'a>(name: &str, installed: impl IntoIterator<Item = &'a str>) -> Failure {
+    Failure::invalid(format!("no pack `{}` is installed", shorten(name, 100))).hint(suggest(name, installed))
+}
+
 impl Shelf {
     pub const DIRECTORY: &str = "packs";
 
@@ -99,10 +103,7 @@ impl Shelf {
     }
 
     pub fn get(&self, name: &str) -> Result<Installed, Failure> {
-        self.find(name)?.ok_or_else(|| {
-            let hint = suggest(name, self.names().iter().map(String::as_str));
-            Failure::invalid(format!("no pack `{}` is installed", shorten(name, 100))).hint(hint)
-        })
+        self.find(name)?.ok_or_else(|| not_installed(name, self.names().iter().map(String::as_str)))
     }
 
     pub fn names(&self) -> Vec<String> {

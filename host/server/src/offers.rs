@@ -55,9 +55,9 @@ pub struct Offer {
     pub mcp: serde_json::Value,
 }
 
-/// The digests of exposed files, with the state of the file that each is good for.
+/// For each exposed file, a state of it, and its digest and real path in that state.
 #[derive(Default)]
-pub(crate) struct ExposedFiles(Mutex<HashMap<PathBuf, ([i64; 4], Digest)>>);
+pub(crate) struct ExposedFiles(Mutex<HashMap<PathBuf, ([i64; 4], Digest, PathBuf)>>);
 
 struct Opened {
     name: String,
@@ -180,17 +180,18 @@ impl Runtime {
             Failure::error(format!("cannot read the exposed plugin {}: {error}", path.display()))
                 .hint("its `path` in config.toml must name a `.wasm` file")
         };
-        let (real, file) = (path.canonicalize().map_err(unreadable)?, path.metadata().map_err(unreadable)?);
+        let file = path.metadata().map_err(unreadable)?;
         let state = [file.ino().cast_signed(), file.size().cast_signed(), file.ctime(), file.ctime_nsec()];
-        let known = self.exposed_files.0.lock().get(path).copied().filter(|(was, _)| *was == state);
-        if let Some((_, digest)) = known
+        let known = self.exposed_files.0.lock().get(path).cloned().filter(|(was, ..)| *was == state);
+        if let Some((_, digest, real)) = known
             && self.store.keep_plugin(digest).await?
         {
             return Ok((digest, real));
         }
+        let real = path.canonicalize().map_err(unreadable)?;
         let wasm = tokio::fs::read(&real).await.map_err(unreadable)?;
         let digest = self.engine.add_plugin(wasm.into()).await?.pin("").digest;
-        self.exposed_files.0.lock().insert(path.into(), (state, digest));
+        self.exposed_files.0.lock().insert(path.into(), (state, digest, real.clone()));
         Ok((digest, real))
     }
 

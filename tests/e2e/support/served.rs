@@ -55,12 +55,18 @@ impl Served<'_> {
         self.send("POST", path, &headers, body.to_string().as_bytes())
     }
 
-    /// Returns once the head of the reply has come. `Host` and `Content-Length` are added unless given.
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Reply {
-        let mut stream = TcpStream::connect(&self.address).unwrap();
+        Reply::of(&self.address, method, path, headers, body)
+    }
+}
+
+impl Reply {
+    /// Returns once the head of the reply has come. `Host` and `Content-Length` are added unless given.
+    pub fn of(address: &str, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Self {
+        let mut stream = TcpStream::connect(address).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         let length = body.len().to_string();
-        let usual = [("Host", &*self.address), ("Content-Length", &length), ("Connection", "close")];
+        let usual = [("Host", address), ("Content-Length", &length), ("Connection", "close")];
         let usual = usual.iter().filter(|(name, _)| headers.iter().all(|(given, _)| !given.eq_ignore_ascii_case(name)));
         let lines = String::from_iter(headers.iter().chain(usual).map(|(name, value)| format!("{name}: {value}\r\n")));
         // The server may refuse it before all of it has been sent.
@@ -106,10 +112,14 @@ impl Reply {
     }
 
     pub fn text(&mut self) -> String {
+        String::from_utf8_lossy(&self.bytes()).into()
+    }
+
+    pub fn bytes(&mut self) -> Vec<u8> {
         let mut bytes = Vec::new();
         // A server that closes with part of a request unread resets the connection.
         let _ = self.body.read_to_end(&mut bytes);
-        String::from_utf8_lossy(&bytes).into()
+        bytes
     }
 
     /// The JSON of a reply that must have this status.

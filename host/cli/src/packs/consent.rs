@@ -7,7 +7,7 @@ use plane_pack::{
     consent::{Consent, Decision, check_denials},
     shelf::Installed,
 };
-use plane_server::packs::Needs;
+use plane_server::packs::{ChangePack, Needs};
 use serde_json::json;
 
 use super::{app, inspect};
@@ -133,19 +133,19 @@ impl Args {
                 Vec::from_iter(plane_pack::manifest::section(&requests).lines().map(String::from))
             });
         }
-        let shelf = context.shelf();
         let packs = match self.pack.or(app::current().map(|app| app.name.clone())) {
-            None if self.answers.is_empty() => shelf.all()?,
+            None if self.answers.is_empty() => context.all_packs().await?,
             None => {
                 return Err(Error::Usage(
                     Failure::invalid("name the pack").hint("write `plane grants PACK --revoke 1`"),
                 ));
             }
-            Some(name) if self.answers.is_empty() => vec![shelf.get(&name)?],
+            Some(name) if self.answers.is_empty() => vec![context.get_pack(&name).await?],
             Some(name) => {
-                let (keeper, mut installed) = (shelf.keep()?, shelf.get(&name)?);
+                let mut installed = context.get_pack(&name).await?;
+                let earlier = Some(installed.clone());
                 self.answers.apply(&mut installed.consents, context.client.user())?;
-                keeper.update(&installed, context.client.user())?;
+                context.change_pack(ChangePack { name, earlier, now: Some(installed.clone()), file: None }).await?;
                 say(&labelled(
                     "note",
                     "runs under way keep their grants; a schedule that has lost one starts no more runs",

@@ -14,6 +14,7 @@ use plane_pack::{
     request::{Kind, Request},
     shelf::{Installed, Label},
 };
+use plane_server::packs::ChangePack;
 
 use super::{
     app, command,
@@ -24,7 +25,7 @@ use super::{
 };
 use crate::{
     context::{Context, Error, Result, directory, labelled, say},
-    target,
+    remote, target,
 };
 
 /// Install or update a pack, once you have agreed to what it asks for
@@ -57,6 +58,9 @@ pub struct Install {
 
 impl Install {
     pub async fn run(self, context: &Context) -> Result {
+        if self.command {
+            remote::refuse("`--command`")?;
+        }
         let (source, mut file) = self.fetch(context).await?;
         self.check_pins(context, &file)?;
         let mut plugins = compile(context, &file.pack, true).await?;
@@ -71,24 +75,19 @@ impl Install {
                 Failure::invalid("a pack keeps the name that was signed").hint("leave out `--name`"),
             ));
         }
-        let (shelf, name) = (context.shelf(), label.about.name.clone());
-        let earlier = shelf.find(&name)?;
+        let name = label.about.name.clone();
+        let earlier = context.find_pack(&name).await?;
         let command = match earlier.as_ref().and_then(|earlier| earlier.command.clone()) {
             None if self.command => Some(command::place(&name, self.bin_dir.as_deref(), context)?),
             kept => kept,
         };
         let consents = self.agree(context, &label, earlier.as_ref())?;
 
-        let keeper = shelf.keep()?;
-        if shelf.find(&name)? != earlier {
-            return Err(Failure::error(format!("`{name}` was changed in the meantime"))
-                .hint("install it again")
-                .into());
-        }
         let pins = plugins.into_iter().map(|plugin| plugin.pin).collect();
         let installed = Installed { label, source, pins, consents, command };
-        keeper.install(&installed, &file, context.client.user())?;
-        if let Some(path) = installed.command.as_ref().filter(|path| self.command || path.exists()) {
+        let (now, file) = (Some(installed.clone()), Some(file.bytes.into()));
+        context.change_pack(ChangePack { name: name.clone(), earlier, now, file }).await?;
+        if let Some(path) = own_command(&installed).filter(|path| self.command || path.exists()) {
             command::write(path, &name, context)?;
         }
         let how =
@@ -178,6 +177,11 @@ impl Install {
     }
 }
 
+/// The command of a server's pack is a path on the server.
+fn own_command(installed: &Installed) -> Option<&Path> {
+    installed.command.as_deref().filter(|_| !remote::is_chosen())
+}
+
 /// A lone plugin's description stands in for a manifest.
 fn label_of_plugin(file: &PackFile, description: &Description) -> Label {
     let request = |written: &String| {
@@ -202,14 +206,14 @@ pub struct Uninstall {
 
 impl Uninstall {
     pub async fn run(self, context: &Context) -> Result {
-        let shelf = context.shelf();
-        let (keeper, installed) = (shelf.keep()?, shelf.get(&self.name)?);
-        if let Some(path) = &installed.command {
+        let installed = context.get_pack(&self.name).await?;
+        if let Some(path) = own_command(&installed) {
             command::remove(path, &self.name, context)?;
         }
-        keeper.remove(&installed, context.client.user())?;
+        let (name, earlier) = (self.name.clone(), Some(installed.clone()));
+        context.change_pack(ChangePack { name, earlier, now: None, file: None }).await?;
         let home = app::home_of(context.client.home().path(), &self.name);
-        if home.exists() {
+        if home.exists() && !remote::is_chosen() {
             let home = plane_graph::text::shell_word(&Path::to_string_lossy(&home));
             say(&labelled("note", &format!("its command's runs are kept: `PLANE_HOME={home} plane ls`")));
         }

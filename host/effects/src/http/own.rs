@@ -6,7 +6,15 @@
 use std::net::{IpAddr, UdpSocket};
 
 use parking_lot::RwLock;
-use plane_graph::{Failure, FailureKind, grants::Origin};
+use plane_graph::{
+    Failure, FailureKind,
+    grants::{Origin, Target, address},
+};
+use reqwest::{
+    ClientBuilder,
+    dns::{Addrs, Name, Resolve, Resolving},
+};
+use url::Url;
 
 /// Sockets belong to the process, so this does too.
 static OWN: RwLock<Own> = RwLock::new(Own { ports: Vec::new(), public: None });
@@ -35,6 +43,29 @@ pub fn check(origin: &Origin, addresses: &[IpAddr]) -> Result<(), Failure> {
     Err(failure.hint("no grant allows it; a node reaches other runs through the `runs` interface"))
 }
 
+/// The same for a client of `url` that makes its own connections.
+pub(crate) fn keep_away(client: ClientBuilder, url: &Url) -> Result<ClientBuilder, Failure> {
+    let origin = Target::new("GET", url.as_str())?.origin;
+    check(&origin, address::literal(&origin.host).as_slice())?;
+    Ok(client.dns_resolver(CheckedNames(origin)))
+}
+
+struct CheckedNames(Origin);
+
+impl Resolve for CheckedNames {
+    fn resolve(&self, name: Name) -> Resolving {
+        let origin = self.0.clone();
+        Box::pin(async move {
+            let found = Vec::from_iter(tokio::net::lookup_host((name.as_str(), 0)).await?);
+            // Any other name is a proxy's.
+            if origin.host.to_string() == name.as_str().trim_end_matches('.') {
+                check(&origin, &Vec::from_iter(found.iter().map(|socket| socket.ip())))?;
+            }
+            Ok(Box::new(found.into_iter()) as Addrs)
+        })
+    }
+}
+
 impl Own {
     fn is_at(&self, origin: &Origin, addresses: &[IpAddr], is_local: fn(IpAddr) -> bool) -> bool {
         let is_here = |address: IpAddr| address.is_loopback() || address.is_unspecified() || is_local(address);
@@ -50,8 +81,6 @@ fn is_of_this_machine(address: IpAddr) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use plane_graph::grants::Target;
-
     use super::*;
 
     #[test]

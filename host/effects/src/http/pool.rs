@@ -37,6 +37,8 @@ pub(super) struct Pool(Mutex<Idle>);
 impl Pool {
     pub async fn take(&self, route: &Route, access: &NetAccess, class: Class) -> Option<Connection> {
         let longest_idle = if class == Class::Once { LONGEST_IDLE_FOR_ONCE } else { LONGEST_IDLE };
+        // The operator may have named it as the API's own since a connection was opened.
+        super::own::check(&route.origin, &[]).ok()?;
         let suits = |(connection, since): &(Connection, Instant)| {
             since.elapsed() < longest_idle && connection.addresses.iter().all(|&it| access.check_address(it).is_ok())
         };

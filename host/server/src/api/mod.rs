@@ -102,6 +102,8 @@ pub(crate) static REQUESTS: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         crate::config::ShowConfig,
         crate::packs::OpenPack,
         crate::packs::Needs,
+        crate::packs::ListPacks,
+        crate::packs::ChangePack,
         crate::schedule::AddSchedule,
         crate::schedule::ListSchedules,
         crate::schedule::PauseSchedule,

@@ -109,7 +109,8 @@ impl Identity {
 
     /// `source` is the real path of the file or directory that a person named.
     pub fn fits(&self, digest: Digest, source: Option<&Path>) -> bool {
-        let is_source = |path: &PathBuf| path.canonicalize().is_ok_and(|path| Some(&*path) == source);
+        let is_source =
+            |path: &PathBuf| Some(&**path) == source || path.canonicalize().is_ok_and(|path| Some(&*path) == source);
         self.digest.is_none_or(|own| own == digest) && self.path.as_ref().is_none_or(is_source)
     }
 }

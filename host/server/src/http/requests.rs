@@ -42,9 +42,10 @@ pub(crate) enum Format {
 /// The parts of an answer, each with whether it is the last.
 pub(crate) type Encoded = BoxStream<'static, Result<(Vec<u8>, bool), Failure>>;
 
-/// How large a body may be whatever the operator's limit: only an admin's plugin has such leave.
+/// How large a body may be whatever the operator's limit: only an admin's plugin or pack has such leave.
 pub(super) fn upload_limit(path: &str, access: &Access) -> u64 {
-    let is_upload = path.strip_prefix("/api/requests/") == Some(AddPlugin::NAME) || path == "/api/plugins";
+    let request = path.strip_prefix("/api/requests/").unwrap_or_default();
+    let is_upload = [AddPlugin::NAME, crate::packs::ChangePack::NAME].contains(&request) || path == "/api/plugins";
     if is_upload && access.identity.is_admin() { LARGEST_UPLOAD } else { 0 }
 }
 

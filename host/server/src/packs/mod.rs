@@ -1,9 +1,10 @@
-//! Installed packs, as the runtime sees them. Only clients change the shelf.
+//! Installed packs, as the runtime sees them.
 //!
 //! Invariant: the store is only a cache of a pack's plugins, so a purge, or a home that has never
 //! run the pack, needs nothing but the shelf.
 
 mod needs;
+mod shelving;
 
 use std::{path::Path, sync::Arc};
 
@@ -21,6 +22,7 @@ use plane_pack::{
 };
 use plane_store::Backend;
 use serde::{Deserialize, Serialize};
+pub use shelving::{ChangePack, ListPacks};
 
 use crate::{
     Home, Runtime,
@@ -73,7 +75,8 @@ impl InstalledPacks for Packs {
     async fn add(&self, engine: &Engine, name: &str) -> Result<Vec<Pin>, Failure> {
         sync_packs(&self.home, &*self.store).await?;
         // A guest is not told what else is installed.
-        let installed = Shelf::of(self.home.path()).get(name).map_err(|failure| failure.hint("install it with `plane install`"))?;
+        let installed =
+            Shelf::of(self.home.path()).get(name).map_err(|failure| failure.hint("install it with `plane install`"))?;
         self.open(engine, OpenPack::of(&installed)).await
     }
 }
