@@ -67,7 +67,9 @@ fn a_script_has_only_the_grants_that_are_passed_on_and_ends_in_time() {
         for refused in [run(reading, &[]), run(fetching, &["read=data"]), unlisted] {
             refused.exits(1).says("refused: ").says("only the `grants` that `run` is given");
         }
-        attempt(&home, language, json!({ "source": reading, "grants": ["read=data"] }), &granted).exits(2);
+        attempt(&home, language, json!({ "source": reading, "grants": ["read=data"] }), &granted)
+            .exits(1)
+            .says("'grants' was unexpected");
     }
     assert!(server.requests().is_empty());
 
