@@ -9,7 +9,7 @@
 
 use std::{
     sync::{
-        Arc, OnceLock, Weak,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -57,12 +57,12 @@ pub(crate) struct Signal {
     pub changed: Notify,
     pub kill: Notify,
     evict: AtomicBool,
-    seat: OnceLock<OwnedSemaphorePermit>,
+    seat: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 impl Signal {
     pub fn for_slot(slot: &mut Slot) -> Self {
-        Self { seat: slot.seat.take().map(OnceLock::from).unwrap_or_default(), ..Self::default() }
+        Self { seat: slot.seat.take().into(), ..Self::default() }
     }
 
     pub fn take_eviction(&self) -> bool {
@@ -72,10 +72,17 @@ impl Signal {
 
 /// The right to one sandbox.
 pub(crate) struct Slot {
-    _sandbox: OwnedSemaphorePermit,
+    sandbox: Option<OwnedSemaphorePermit>,
     _place: Option<OwnedSemaphorePermit>,
     _pass: Option<Pass>,
     seat: Option<OwnedSemaphorePermit>,
+}
+
+impl Slot {
+    /// For a node that is still at work without its sandbox, and so keeps its place under a throttle.
+    pub fn vacate(&mut self, signal: &Signal) {
+        (self.sandbox, *signal.seat.lock()) = (None, None);
+    }
 }
 
 /// What a node needs, beside a slot, before it can run.
@@ -130,6 +137,11 @@ pub(crate) fn idle_patience(cost: Duration) -> Duration {
     (cost * PATIENCE_WHEN_IDLE).min(LONGEST_IDLE).max(cost * PATIENCE_WHEN_CROWDED)
 }
 
+/// The same while others need its room.
+pub(crate) fn crowded_patience(cost: Duration) -> Duration {
+    cost * PATIENCE_WHEN_CROWDED
+}
+
 impl Pool {
     pub fn start(size: usize, store: Arc<dyn Store>) -> Arc<Self> {
         let pool = Arc::new(Self {
@@ -167,19 +179,25 @@ impl Pool {
         self.slots.available_permits()
     }
 
+    /// Whether so many sandboxes exist that their memory matters more than a replay.
+    pub fn is_busy(&self) -> bool {
+        self.size - self.free_slots() > self.size / 8
+    }
+
     pub fn try_slot(&self, needs: &Needs) -> Option<Slot> {
         let seat = match needs {
             Needs { gate: Some(_), .. } => return None,
             Needs { seat: true, .. } => Some(self.seats.clone().try_acquire_owned().ok()?),
             Needs { seat: false, .. } => None,
         };
-        Some(Slot { _sandbox: self.slots.clone().try_acquire_owned().ok()?, _place: None, _pass: None, seat })
+        Some(Slot { sandbox: Some(self.slots.clone().try_acquire_owned().ok()?), _place: None, _pass: None, seat })
     }
 
     /// Whether the node may keep its sandbox while it waits.
     pub fn try_seat(&self, signal: &Signal) -> bool {
-        signal.seat.get().is_some()
-            || self.seats.clone().try_acquire_owned().is_ok_and(|it| signal.seat.set(it).is_ok())
+        let mut seat = signal.seat.lock();
+        *seat = seat.take().or_else(|| self.seats.clone().try_acquire_owned().ok());
+        seat.is_some()
     }
 
     /// Waits in line for a slot.
@@ -203,7 +221,7 @@ impl Pool {
         if let Some(mut last_start) = last_start {
             *last_start = Some(Instant::now());
         }
-        Slot { _sandbox: sandbox, _place: place, _pass: pass, seat }
+        Slot { sandbox: Some(sandbox), _place: place, _pass: pass, seat }
     }
 
     /// Evicts waiting nodes if they are what fills the pool.
@@ -221,7 +239,7 @@ impl Pool {
 
     /// Evicts every waiting node that is cheap to replay for how long it has waited.
     pub fn make_room(&self) {
-        self.evict(|cost| cost * PATIENCE_WHEN_CROWDED);
+        self.evict(crowded_patience);
     }
 
     pub fn keep_warm(&self, signal: &Arc<Signal>, cost: Duration) -> Warm<'_> {

@@ -1,11 +1,11 @@
 //! Limits on tokens and money.
 
-use std::time::Duration;
+use std::{io::Write, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{ending, granted, home_with, run, says, stream, total, used, words};
-use crate::support::{Response, TestServer};
+use super::{HeldProvider, ending, granted, home_with, run, stream, total, used, words};
+use crate::support::{TestHome, TestServer};
 
 const PRICE: &str = "price = { input = 1000, output = 2000 }";
 
@@ -69,9 +69,22 @@ fn calls_of_unknown_usage_still_spend_the_budget() {
 }
 
 #[test]
-fn calls_wait_side_by_side_under_the_default_budgets() {
-    let server = TestServer::start(|request| if request.text().contains("item") { Response::Stall } else { says("") });
-    let home = home_with(&server, "");
-    home.detach(&granted("model_fan_out", &["--n", "100"]));
-    server.wait_for_requests(100);
+fn more_calls_wait_at_once_than_a_run_has_sandboxes_and_none_is_sent_twice() {
+    const CALLS: usize = 600;
+    let (home, provider) = (TestHome::new(), HeldProvider::start());
+    home.configure(&provider.section());
+    for cancels in [false, true] {
+        let id = home.detach(&granted("model_fan_out", &["--n", &CALLS.to_string()]));
+        let mut waiting = Vec::from_iter((0..CALLS).map(|_| provider.begin_reply()));
+        if cancels {
+            home.plane(&["cancel", &id]).ok();
+            home.wait_for_status(&id, "cancelled");
+        } else {
+            waiting.drain(..).for_each(|mut socket| write!(socket, "{}{}", ending("stop"), used(1, 2)).unwrap());
+            assert_eq!(home.wait_for_status(&id, "done")["result"], CALLS);
+            home.plane(&["replay", &id]).ok();
+        }
+        let total = total(&home, &id);
+        assert_eq!([&total["calls"], &total["unknown_calls"]], [CALLS, if cancels { CALLS } else { 0 }]);
+    }
 }

@@ -9,9 +9,15 @@ mod real;
 mod record;
 mod streams;
 
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::{TcpListener, TcpStream},
+};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
-use crate::support::{Output, Request, Response, Running, TestHome, TestServer, guest};
+use crate::support::{Output, Request, Response, Running, TestHome, TestServer, guest, wait_for};
 
 /// One event of OpenAI's stream.
 fn event(data: &Value) -> String {
@@ -53,6 +59,38 @@ fn home_with(server: &TestServer, more: &str) -> TestHome {
     let home = TestHome::new();
     home.configure(&section("default", &server.url("/v1"), more));
     home
+}
+
+/// A provider whose replies a test writes piece by piece.
+struct HeldProvider(TcpListener);
+
+impl HeldProvider {
+    fn start() -> Self {
+        // A fan-out needs more descriptors and a longer backlog than are usual.
+        let most = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: most.current.map(|it| it.max(4096)), ..most }).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        rustix::net::listen(&listener, 1024).unwrap();
+        listener.set_nonblocking(true).unwrap();
+        Self(listener)
+    }
+
+    fn section(&self) -> String {
+        section("default", &format!("http://{}", self.0.local_addr().unwrap()), "")
+    }
+
+    /// Takes the next request, and answers as far as `Once upon`.
+    fn begin_reply(&self) -> TcpStream {
+        let (mut socket, _) = wait_for("a request", || self.0.accept().ok());
+        socket.set_nonblocking(false).unwrap();
+        let (mut reader, mut request) = (BufReader::new(&socket), Vec::new());
+        while !request.ends_with(b"}}") {
+            assert_ne!(reader.read_until(b'}', &mut request).unwrap(), 0);
+        }
+        let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n";
+        write!(socket, "{head}{}{}", words("Once "), words("upon")).unwrap();
+        socket
+    }
 }
 
 /// The arguments that run a node which may use the model `default`.

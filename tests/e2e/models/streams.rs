@@ -1,32 +1,17 @@
 //! Text on its way to whoever follows.
 
-use std::{
-    io::{Read, Write},
-    net::TcpListener,
-};
+use std::io::{Read, Write};
 
 use serde_json::json;
 
-use super::{ending, events, granted, home_with, run, say, says, section, total, used, words};
-use crate::support::{TestHome, TestServer, wait_for};
+use super::{HeldProvider, ending, events, granted, home_with, run, say, says, total, used, words};
+use crate::support::{TestHome, TestServer};
 
 /// Starts a run whose reply has begun with `Once upon`, and gives it with the provider's end of the connection.
 fn half_way(home: &TestHome) -> (String, std::net::TcpStream) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.set_nonblocking(true).unwrap();
-    home.configure(&section("default", &format!("http://{}", listener.local_addr().unwrap()), ""));
-    let id = home.detach(&granted("model_say", &["--text", "a story"]));
-    let (mut socket, _) = wait_for("the request", || listener.accept().ok());
-    socket.set_nonblocking(false).unwrap();
-    let mut request = Vec::new();
-    while !request.ends_with(b"}}") {
-        let mut byte = [0];
-        socket.read_exact(&mut byte).unwrap();
-        request.extend(byte);
-    }
-    write!(socket, "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n{}{}", words("Once "), words("upon"))
-        .unwrap();
-    (id, socket)
+    let provider = HeldProvider::start();
+    home.configure(&provider.section());
+    (home.detach(&granted("model_say", &["--text", "a story"])), provider.begin_reply())
 }
 
 #[test]

@@ -23,6 +23,9 @@ use super::{
 };
 use crate::{run::Run, secrets::Swapped};
 
+/// A model takes seconds to answer, and is built for many callers.
+const USUAL_CONCURRENCY: u32 = 1024;
+
 /// Leave to reach the origin of `target`, wherever its name leads.
 pub(super) fn anywhere(target: &Target) -> Result<NetAccess, Failure> {
     let grant = NetGrant::parse(&format!("{}; at=0.0.0.0/0; at=::/0", target.origin), false)?;
@@ -63,9 +66,9 @@ impl Answer {
 }
 
 impl Client {
-    /// Waits for a turn under the limits that the operator has set for `origin`, if there are any.
+    /// Waits for a turn under the limits that the operator has set for `origin`.
     pub async fn turn_at(&self, origin: &Origin) -> Pass {
-        self.gates.enter_or(origin, u32::MAX).await
+        self.gates.enter_or(origin, USUAL_CONCURRENCY).await
     }
 
     /// It must be safe to send twice. No redirect is followed.

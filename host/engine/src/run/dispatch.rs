@@ -23,6 +23,8 @@ pub(super) struct Schedule {
     tasks: FxHashMap<NodeId, Task>,
     /// The tasks that are parked in a wait that is not over.
     parked: usize,
+    /// The tasks that are at work without a sandbox.
+    aside: FxHashSet<NodeId>,
     /// A line may still hold nodes that are no longer in here.
     queued: FxHashSet<NodeId>,
     /// A line for each kind of need. Each has a task that serves it until it is empty.
@@ -81,13 +83,19 @@ impl Schedule {
     pub fn forget(&mut self, node: NodeId) {
         self.set_parked(node, false);
         self.tasks.remove(&node);
+        self.aside.remove(&node);
         self.queued.remove(&node);
+        self.task_ended.notify_waiters();
+    }
+
+    pub fn set_aside(&mut self, node: NodeId) {
+        self.aside.insert(node);
         self.task_ended.notify_waiters();
     }
 
     /// A node that has begun is never held back, since it may be the one to cancel the rest.
     fn is_within_share(&self, needs: &Needs, pool: &Pool) -> bool {
-        needs.seat || self.tasks.len() - self.parked < pool.free_slots().max(LEAST_SHARE)
+        needs.seat || self.tasks.len() < self.parked + self.aside.len() + pool.free_slots().max(LEAST_SHARE)
     }
 
     fn line(&self, needs: &Needs) -> Option<usize> {

@@ -34,11 +34,11 @@ pub(crate) enum Conclusion {
 }
 
 impl Run {
-    pub(super) async fn drive(self: Arc<Self>, node: NodeId, slot: Slot, signal: Arc<Signal>) {
+    pub(super) async fn drive(self: Arc<Self>, node: NodeId, mut slot: Slot, signal: Arc<Signal>) {
         let conclusion = tokio::select! {
             biased;
             () = signal.kill.notified() => Ok(Conclusion::Imposed(Err(Failure::cancelled()))),
-            conclusion = self.work_on(node, &signal) => conclusion,
+            conclusion = self.work_on(node, &mut slot, &signal) => conclusion,
         };
         drop(slot);
         let pool = &self.engine.0.pool;
@@ -87,7 +87,12 @@ impl Run {
         self.lock().finish_encoded(node, ok, value, by);
     }
 
-    async fn work_on(self: &Arc<Self>, id: NodeId, signal: &Arc<Signal>) -> Result<Conclusion, Failure> {
+    async fn work_on(
+        self: &Arc<Self>,
+        id: NodeId,
+        slot: &mut Slot,
+        signal: &Arc<Signal>,
+    ) -> Result<Conclusion, Failure> {
         let (is_sandboxed, is_too_far_ahead) = {
             let mut run = self.lock();
             let node = run.state.node(id);
@@ -108,7 +113,18 @@ impl Run {
             self.durable().await?;
         }
         if is_sandboxed {
-            self.execute(id, Session::new(self, id, signal.clone(), Mode::Live)).await
+            let session = Session::new(self, id, signal.clone(), Mode::Live);
+            let conclusion = self.execute(id, session.clone()).await?;
+            let leave = || {
+                slot.vacate(signal);
+                self.engine.0.pool.released.notify_one();
+                self.lock().schedule.set_aside(id);
+            };
+            match session.finish_aside(leave).await {
+                Err(Stop::Trouble(trouble)) => Err(trouble),
+                Err(Stop::Fail(failure)) => Ok(Conclusion::Imposed(Err(failure))),
+                Ok(()) | Err(Stop::Evicted | Stop::EndOfRecord) => Ok(conclusion),
+            }
         } else {
             Box::pin(self.stand_in(id)).await
         }

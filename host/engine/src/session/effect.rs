@@ -42,7 +42,7 @@ enum Flight {
 }
 
 /// An attempt whose intent, if it needs one, is on disk.
-struct Launched {
+pub(super) struct Launched {
     class: Option<Class>,
     digest_only: bool,
     _writing: Option<crate::run::Writing>,
@@ -161,7 +161,7 @@ impl Caller {
     }
 
     /// Sees to it that the call has an answer. Gives the reply if it has only now come.
-    async fn settle(
+    pub(super) async fn settle(
         &mut self,
         call: Seq,
         effect: &Effect,
@@ -173,8 +173,11 @@ impl Caller {
                 under_way = self.launch(call, effect).await?;
             }
             let Some((launched, action)) = under_way.take() else { return Ok(None) };
-            let acted =
-                if launched.yields_to_cancel() { self.unless_cancelled(action).await } else { Some(action.await) };
+            let (launched, acted) = match effect {
+                Effect::Model(_) => Box::pin(self.await_model(call, effect, launched, action)).await?,
+                _ if launched.yields_to_cancel() => (launched, self.unless_cancelled(action).await),
+                _ => (launched, Some(action.await)),
+            };
             if let Some(pause) = self.pause_of(call) {
                 self.unless_cancelled(tokio::time::sleep(pause)).await;
                 continue;

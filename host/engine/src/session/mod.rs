@@ -5,6 +5,7 @@
 //! from what was just recorded, by the code that replays it, so the two cannot differ. Waking,
 //! recovery, retries and `plane replay` are all this one path.
 
+mod aside;
 mod children;
 mod effect;
 mod fork;
@@ -89,6 +90,7 @@ struct Caller {
     effects: Option<Arc<dyn Effects>>,
     grants: effect::CachedGrants,
     begun: Option<effect::Begun>,
+    aside: aside::Aside,
     /// That of its latest model call, with the call.
     meter: Option<(plane_graph::Seq, Arc<plane_graph::usage::Meter>)>,
     /// What it would take to get back to this point.
@@ -177,6 +179,7 @@ impl Caller {
             effects: locked.held_open.remove(&node),
             grants: None,
             begun: None,
+            aside: Default::default(),
             meter: None,
             cost: COST_OF_START,
             computing_since: Instant::now(),
