@@ -75,8 +75,10 @@ impl State {
         if Self::exists(directory) {
             return Self::open(directory);
         }
-        let mut entries = fs::read_dir(directory).into_iter().flatten().flatten();
-        if entries.any(|entry| ![INTERNAL, MESSAGES, ".gitignore"].iter().any(|own| entry.file_name() == *own)) {
+        let entries = |path: &Path| fs::read_dir(path).into_iter().flatten().flatten();
+        // An earlier attempt, or one beside this, may have got as far as the directories.
+        let is_own = |entry: fs::DirEntry| [INTERNAL, MESSAGES].iter().any(|own| entry.file_name() == *own);
+        if !entries(directory).all(is_own) || entries(&directory.join(MESSAGES)).next().is_some() {
             return Err(Failure::invalid(format!("`{}` holds other files", directory.display()))
                 .hint("give `--state-dir` a directory that is new or empty"));
         }

@@ -100,8 +100,8 @@ pub fn pick<'a>(history: &'a History, groups: &[&'a Group], most: usize) -> Vec<
     let quotas = [
         (Coverage::Common, &common, 1),
         (Coverage::Failed, &failed, most.div_ceil(6)),
-        (Coverage::Long, &long, most.div_ceil(8)),
         (Coverage::Rare, &rare, most.div_ceil(4)),
+        (Coverage::Long, &long, most.div_ceil(8)),
         (Coverage::Common, &common, most),
         (Coverage::Rare, &rare, most),
         (Coverage::Failed, &failed, most),

@@ -77,7 +77,7 @@ impl Entry {
     /// The fullest copy is kept. Of a file that is read again, that is the new one.
     fn merit(&self) -> impl Ord + '_ {
         let fullness = (self.tally.usage.total(), self.tally.tool_calls, self.parts);
-        (fullness, Reverse(&self.file), self.is_new, Reverse(self.number))
+        (fullness, Reverse(&self.file), self.is_new, Reverse(self.number), self.id)
     }
 }
 
@@ -128,8 +128,12 @@ impl Sink {
         let before = entries.len() - read;
         keep_spans(&state, &mut parents)?;
         drop_wrappers(&mut entries, &parents);
-        entries.sort_unstable_by(|a, b| a.id.cmp(&b.id).then_with(|| b.merit().cmp(&a.merit())));
-        entries.dedup_by_key(|entry| entry.id);
+        // Of two copies of a span, one may lack the provider's id for the response.
+        let identities: [fn(&Entry) -> Key; 2] = [|entry| entry.span.unwrap_or(entry.id), |entry| entry.id];
+        for identity in identities {
+            entries.sort_unstable_by(|a, b| identity(a).cmp(&identity(b)).then_with(|| b.merit().cmp(&a.merit())));
+            entries.dedup_by_key(|entry| identity(entry));
+        }
         entries.sort_unstable_by(|a, b| (&a.file, a.number, a.id).cmp(&(&b.file, b.number, b.id)));
 
         state.replace(CALLS, |out| {

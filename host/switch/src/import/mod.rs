@@ -87,7 +87,7 @@ pub struct Imported {
 #[derive(Clone, Debug, Serialize)]
 pub struct Outcome {
     /// With what this import skipped.
-    #[serde(flatten)]
+    #[serde(flatten, serialize_with = "with_unknown_calls")]
     pub imported: Imported,
     pub files: u64,
     pub new_records: u64,
@@ -95,6 +95,15 @@ pub struct Outcome {
     pub repeated_records: u64,
     /// Records of known types that hold no call and no message.
     pub bookkeeping_records: u64,
+}
+
+/// Tasks do not say how many calls they took, so with nothing else the number is unknown and not zero.
+fn with_unknown_calls<S: serde::Serializer>(imported: &Imported, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut fields = serde_json::json!(imported);
+    if imported.totals.model_calls == 0 && imported.totals.tasks > 0 {
+        fields["model_calls"].take();
+    }
+    fields.serialize(serializer)
 }
 
 /// If it fails, the state is as it was.
