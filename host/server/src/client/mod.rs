@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use plane_graph::Failure;
 use remote::Frames;
 pub use remote::Remote;
+pub(crate) use remote::{causes, https};
 
 use crate::{
     Home, Server,

@@ -55,10 +55,7 @@ impl Remote {
             .map_err(|_| Failure::invalid("`PLANE_TOKEN` holds more than a token"))?;
         authorization.set_sensitive(true);
 
-        // It fails only if the process has one already.
-        #[allow(deprecated, reason = "the post-quantum provider is a large C build, and plane builds with cargo alone")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let mut builder = https();
         if url.scheme() == "http" {
             // Reading the system's certificates would be most of a short command's time.
             builder = builder.tls_certs_only([]);
@@ -120,7 +117,15 @@ impl Remote {
     }
 }
 
-fn causes(error: &reqwest::Error) -> String {
+/// Starts a client that follows no redirect, so that its credentials stay where they are sent.
+pub(crate) fn https() -> reqwest::ClientBuilder {
+    // It fails only if the process has one already.
+    #[allow(deprecated, reason = "the post-quantum provider is a large C build, and plane builds with cargo alone")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().redirect(reqwest::redirect::Policy::none())
+}
+
+pub(crate) fn causes(error: &reqwest::Error) -> String {
     let innermost = std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last();
     innermost.map(ToString::to_string).unwrap_or_default()
 }
