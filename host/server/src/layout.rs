@@ -18,9 +18,10 @@ use layout::{
 use maud::{Markup, html};
 
 /// Between boxes, across and down.
-const GAP: (f64, f64) = (20.0, 40.0);
+const GAP: (f64, f64) = (20.0, 44.0);
 /// The width that an edge takes in a row that it passes through.
 const LANE: f64 = 4.0;
+const STUB: f64 = 8.0;
 /// Around the whole. An edge from a box to itself stays within it.
 const MARGIN: f64 = 32.0;
 
@@ -125,7 +126,22 @@ fn placed(sizes: &[(f64, f64)], edges: &[(usize, usize)]) -> VisualGraph {
         *graph.dag.row_mut(level) = row;
     }
     Placer::new(&mut graph).layout(false);
+    centre_rows(&mut graph);
     graph
+}
+
+/// Moves each row under the one above, since the placer leans to one side. Edges that pass through stay straight.
+fn centre_rows(graph: &mut VisualGraph) {
+    for row in graph.dag.ranks().clone() {
+        let links = Vec::from_iter(row.iter().flat_map(|&at| graph.preds(at).iter().map(move |&above| (above, at))));
+        let is_passing = |&(above, at): &(NodeHandle, NodeHandle)| graph.is_connector(above) && graph.is_connector(at);
+        let has_passing = links.iter().any(is_passing);
+        let counted = links.iter().filter(|link| !has_passing || is_passing(link));
+        let offsets =
+            Vec::from_iter(counted.map(|&(above, at)| graph.pos(above).center().x - graph.pos(at).center().x));
+        let shift = offsets.iter().sum::<f64>() / offsets.len().max(1) as f64;
+        row.iter().for_each(|&at| graph.pos_mut(at).translate(Point::new(shift, 0.0)));
+    }
 }
 
 /// From the bottom of the first frame, straight through those between, to the top of the last, or back.
@@ -135,12 +151,15 @@ fn curve(way: &[Frame], is_down: bool) -> String {
     if !is_down {
         points.reverse();
     }
+    // It ends straight, so that its head points squarely at the box.
+    let (last, stub) = (points.len() - 1, if is_down { STUB } else { -STUB });
+    points[last].1 -= stub;
     let bends = points.windows(2).map(|pair| {
         let ((x0, y0), (x1, y1)) = (pair[0], pair[1]);
         let middle = f64::midpoint(y0, y1);
         format!("C{x0} {middle} {x1} {middle} {x1} {y1}")
     });
-    format!("M{} {}{}", points[0].0, points[0].1, String::from_iter(bends))
+    format!("M{} {}{}v{stub}", points[0].0, points[0].1, String::from_iter(bends))
 }
 
 fn round_trip(frame: Frame) -> String {

@@ -44,7 +44,7 @@ export async function payroll(rig) {
   await page.getByLabel("bank").fill(bank.url);
   await page.getByLabel("skip").fill("7\nnine");
   await press(page, "Start");
-  await shows(page, ".surface .callout", "`skip`: `nine` is not a number");
+  await shows(page, ".surface .callout", "skip: nine is not a number");
   await see(page, "start");
   await page.getByLabel("skip").fill("7\n\n9\n");
   await page.getByLabel("bank").press("Enter");
@@ -72,7 +72,7 @@ export async function payroll(rig) {
   await shows(inbox, "main", "This no longer waits");
   await counts(page, ".tile.person", 3);
   await inbox.keyboard.press("i");
-  await inbox.getByLabel("Select the approvals below").check();
+  await inbox.getByLabel("Select all").check();
   await see(inbox, "inbox");
   await press(inbox, "Approve 3");
   await shows(inbox, ".item", "in doubt");

@@ -18,7 +18,8 @@ fn its_commands_run_explain_and_replay_the_example() {
 
 #[test]
 fn it_leads_to_every_page_and_no_link_is_broken() {
-    let pages = Vec::from_iter(fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path()));
+    let files = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = Vec::from_iter(files.filter(|file| file.extension().is_some_and(|kind| kind == "md")));
     let readme = repository().join("README.md");
     for page in pages.iter().chain([&readme]) {
         let text = fs::read_to_string(page).unwrap();

@@ -89,5 +89,7 @@ fn the_manuals_commands_work() {
         // With nothing on the path, no browser opens.
         Running::start(home.command(&words).env("PATH", &home.work)).finish().ok();
     }
-    assert!(fs::read_to_string(home.work.join("run.html")).unwrap().contains("web_check"));
+    let page = home.work.join("run.html");
+    assert!(fs::read_to_string(&page).unwrap().contains("web_check"));
+    assert_eq!(page.metadata().unwrap().permissions().mode() & 0o077, 0);
 }

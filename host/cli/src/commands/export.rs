@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
@@ -100,10 +101,15 @@ impl Args {
     }
 }
 
-/// Standard output, if there is no path.
+/// Standard output, if there is no path. A new file is private, since it holds what the run read.
 fn create(path: Option<&Path>) -> Result<Box<dyn Write>> {
     let Some(path) = path else { return Ok(Box::new(io::stdout())) };
-    let file =
-        File::create(path).map_err(|error| Failure::error(format!("cannot write {}: {error}", path.display())))?;
+    let file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(path)
+        .map_err(|error| Failure::error(format!("cannot write {}: {error}", path.display())))?;
     Ok(Box::new(file))
 }

@@ -9,7 +9,12 @@ use axum::{
 use http::{StatusCode, header};
 use plane_graph::Digest;
 
-pub(super) const STYLE: &str = include_str!("assets/plane.css");
+pub(super) const STYLE: &str = concat!(
+    include_str!("assets/style/basics.css"),
+    include_str!("assets/style/views.css"),
+    include_str!("assets/style/a2ui.css"),
+    include_str!("assets/style/screens.css"),
+);
 pub(super) const ICON: &str = include_str!("assets/plane.svg");
 /// Each after those whose constants it needs as it loads.
 const MODULES: [&str; 16] = [

@@ -85,7 +85,7 @@ impl View for Pair {
             p.lead {
                 @if compared.same { "They do not differ in inputs, calls, replies or results." } @else {
                     (counted(*differing, "step")) " of " (number(alike + differing))
-                    (if *differing == 1 { " differs." } else { " differ." })
+                    (if *differing == 1 { " differs." } else { " differ." }) " Their outlines are dashed."
                 }
             }
             .sides { @for side in sides { (side) } }

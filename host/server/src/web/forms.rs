@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{
     frame::{Page, Section},
-    parts::{self, address, brief, prose},
+    parts::{self, address, brief},
     visitor::{Acted, View, Visitor},
 };
 use crate::{
@@ -62,7 +62,7 @@ impl View for Choice {
         let main = html! {
             a.back href="/new" { "New run" }
             h1 { (parts::title(&self.offer, &node.name)) }
-            @if let Some(description) = &node.description { p.lead { (prose(description)) } }
+            @if let Some(description) = &node.description { p.lead { (parts::message(description)) } }
             .sheet.padded { (parts::surfaces(&post, &form.to_string(), Some(&post))) }
         };
         Ok(Page::new(&format!("New {}", brief(&node.name, 60)), Section::None, "narrow", main))
@@ -84,8 +84,8 @@ fn offers(offers: &[Offer]) -> Markup {
                     @for node in &offer.nodes {
                         a.entry data-stop href=(address("/new", [("offer", &*offer.name), ("node", &node.name)])) {
                             strong { (brief(&node.name, 60)) }
-                            span.hint {
-                                (brief(node.description.iter().flat_map(|it| it.lines()).next().unwrap_or(""), 160))
+                            @if let Some(line) = node.description.as_ref().and_then(|it| it.lines().next()) {
+                                span.hint { (parts::message(&brief(line, 160))) }
                             }
                         }
                     }

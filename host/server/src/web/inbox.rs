@@ -50,7 +50,7 @@ impl View for Inbox {
             @if !self.run.is_empty() { p.lead { "Only those of one run. " a href="/inbox" { "Show all" } } }
             @if has_many {
                 form.sheet #many method="post" action="/inbox" {
-                    label.tick { input #choose-all type="checkbox"; "Select the approvals below" }
+                    label.tick { input #choose-all type="checkbox"; "Select all" }
                     span.spacer {}
                     button.button name="decision" value="reject" data-verb="Reject" { "Reject" }
                     button.button.primary name="decision" value="approve" data-verb="Approve" { "Approve" }
@@ -151,12 +151,12 @@ pub(super) fn card(item: &PendingItem, rights: Rights, place: Place) -> Markup {
                     (rejection(item, "Reject")) (choice(item, "approve", "Approve", true))
                 },
                 PendingKind::InDoubt => footer {
-                    (assumption(item, "Its result, if known", "It happened"))
+                    (remarked(item, "happened", "Its result, if known", "It happened"))
                     (choice(item, "again", "Send it again", false))
                     (choice(item, "fail", "Fail it", false))
                 },
                 PendingKind::Proposal => footer {
-                    (assumption(item, "A reply to stand in for it", "Stand in"))
+                    (remarked(item, "happened", "A reply to stand in for it", "Stand in"))
                     (choice(item, "reject", "Reject", false))
                     (choice(item, "approve", "Really send it", false))
                 },
@@ -220,11 +220,7 @@ fn remarked(item: &PendingItem, name: &str, remark: &str, words: &str) -> Markup
 }
 
 fn rejection(item: &PendingItem, words: &str) -> Markup {
-    remarked(item, "reject", "Why not, if you like", words)
-}
-
-fn assumption(item: &PendingItem, remark: &str, words: &str) -> Markup {
-    remarked(item, "happened", remark, words)
+    remarked(item, "reject", "Reason (optional)", words)
 }
 
 #[derive(Deserialize)]
@@ -248,15 +244,15 @@ enum Verb {
 pub(super) async fn decide(Visitor { access, .. }: Visitor, Body(decided): Body<Decided>) -> Result<Acted, ApiError> {
     let remark = Some(decided.remark).filter(|remark| !remark.trim().is_empty());
     let (resolution, done) = match decided.decision {
-        Verb::Approve => (Resolution::Approve { params: None }, "Approved"),
-        Verb::Reject => (Resolution::Reject { reason: remark }, "Rejected"),
-        Verb::Happened => (Resolution::Happened(remark.map(Into::into)), "Took as done"),
-        Verb::Again => (Resolution::Again, "Sent again"),
-        Verb::Fail => (Resolution::Fail, "Failed"),
+        Verb::Approve => (Resolution::Approve { params: None }, "approved"),
+        Verb::Reject => (Resolution::Reject { reason: remark }, "rejected"),
+        Verb::Happened => (Resolution::Happened(remark.map(Into::into)), "taken as done"),
+        Verb::Again => (Resolution::Again, "sent again"),
+        Verb::Fail => (Resolution::Fail, "failed"),
     };
     let outcomes = access.call(Decide { items: decided.items, resolution }).await?;
     let count = outcomes.iter().filter(|outcome| outcome.is_ok()).count() as u64;
-    let said = format!("{done} {}", parts::counted(count, "item"));
+    let said = format!("{} {done}", parts::counted(count, "item"));
     match outcomes.into_iter().find_map(Result::err) {
         None => Ok(Acted::Said(format!("{said}."))),
         Some(failure) if count == 0 => Err(failure.into()),

@@ -141,8 +141,8 @@ pub(super) fn prose(text: &str) -> String {
     Vec::from_iter(text.split('\n').map(line)).join("\n")
 }
 
-/// As [`prose`], for plane's own messages, which put commands and names between backquotes.
-fn message(text: &str) -> Markup {
+/// As [`prose`], for messages and descriptions, which put commands and names between backquotes.
+pub(super) fn message(text: &str) -> Markup {
     const LONGEST: usize = 8_000;
     let text = prose(&shorten(text, LONGEST));
     let is_paired = text.matches('`').count().is_multiple_of(2);

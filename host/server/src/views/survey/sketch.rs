@@ -44,6 +44,7 @@ pub struct Card {
     pub id: NodeId,
     pub name: String,
     pub label: Option<String>,
+    pub parent: Option<NodeId>,
     pub origin: Origin,
     pub span: Span,
     /// The start of its failure's message.
@@ -66,6 +67,8 @@ pub struct Span {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Group {
     pub first: NodeId,
+    /// Its first member's.
+    pub parent: Option<NodeId>,
     /// None if its members are of several types.
     pub name: Option<String>,
     pub count: u64,
@@ -84,6 +87,7 @@ impl Group {
         let name = shape.name(members[0]);
         Self {
             first: members[0],
+            parent: shape.parent(members[0]),
             name: present().all(|((own, _), _)| own == name).then(|| name.into()),
             count: members.len() as u64,
             tally: BY_INTEREST.into_iter().map(|status| (status, count_of(status))).filter(|it| it.1 > 0).collect(),
@@ -137,6 +141,7 @@ impl Surveyor {
             id,
             name: self.outline.shape.name(id).into(),
             label,
+            parent: self.outline.shape.parent(id),
             origin: detail.origin,
             span: Span::of(&detail),
             failure: failure_message(log, &detail).await?,

@@ -10,7 +10,8 @@ import { all, around, whenDrawn } from "./dom.js";
 /** @type {WeakMap<HTMLElement, Camera>} */
 const cameras = new WeakMap();
 /** Any smaller, and a graph that opens could not be read. */
-const LEAST_READABLE = 0.72;
+const LEAST_READABLE = 0.66;
+const HALF_A_TILE = 108;
 
 /** @param {HTMLElement} canvas */
 function cameraOf(canvas) {
@@ -32,6 +33,8 @@ function aim(canvas, change) {
   const [{ x, y, scale }, sheet] = [Object.assign(cameraOf(canvas), change), sheetOf(canvas)];
   if (!sheet) return;
   const corner = sheet.viewBox.baseVal;
+  // A layer of its own moves without being painted again, but would blur as it grew.
+  sheet.style.willChange = "x" in change && !("scale" in change) ? "transform" : "";
   sheet.style.transform = `translate(${x + corner.x * scale}px, ${y + corner.y * scale}px) scale(${scale})`;
 }
 
@@ -45,16 +48,16 @@ function fit(canvas, least) {
   if (!box?.width) return;
   const [width, height] = [canvas.clientWidth, canvas.clientHeight];
   const scale = Math.max(least, Math.min(1.1, width / box.width, height / box.height));
-  const sought = [".tile.chosen", ".tile.person", ".tile.running", ".tile.failed", ".tile"];
-  const tile = sought.map((selector) => all(`${selector} > g`, SVGGElement, canvas)).find((found) => found.length);
-  const spot = tile?.at(canvas.querySelector(sought.slice(0, -1).join()) ? -1 : 0)?.transform.baseVal[0]?.matrix;
+  const sought = [".tile.chosen", ".tile.person", ".tile.running", ".tile.failed"];
+  const tiles = sought.map((selector) => all(`${selector} > g`, SVGGElement, canvas)).find((found) => found.length);
+  const spot = tiles?.[Math.floor(tiles.length / 2)]?.transform.baseVal[0]?.matrix;
   /** @type {(room: number, start: number, length: number, wanted: number) => number} */
   const offset = (room, start, length, wanted) => {
     const spare = room - length * scale;
     if (spare >= 0) return spare / 2 - start * scale;
     return Math.min(-start * scale, Math.max(spare - start * scale, room / 2 - wanted * scale));
   };
-  const [x, y] = [(spot?.e ?? 0) + 108, spot?.f ?? 0];
+  const [x, y] = spot ? [spot.e + HALF_A_TILE, spot.f] : [0, 0];
   aim(canvas, { x: offset(width, box.x, box.width, x), y: offset(height, box.y, box.height, y), scale });
 }
 
@@ -133,7 +136,7 @@ function trackPointers() {
 export function startCanvases() {
   const settle = () => {
     for (const canvas of all(".canvas", HTMLElement)) {
-      if (cameraOf(canvas).follows) fit(canvas, LEAST_READABLE);
+      if (cameraOf(canvas).follows) fit(canvas, canvas.closest(".side") ? 0.45 : LEAST_READABLE);
       else aim(canvas, {});
     }
   };

@@ -48,6 +48,16 @@ export function safe(text) {
 }
 
 /**
+ * One of plane's own messages, which put commands and names between backquotes.
+ * @param {string} text
+ */
+export function messageOf(text, className = "") {
+  const parts = safe(text).split("`");
+  const marked = parts.map((part, index) => (index % 2 ? element("code", {}, part) : part));
+  return element("p", { className }, ...(parts.length % 2 ? marked : [safe(text)]));
+}
+
+/**
  * Calls `enhance` whenever the page has been drawn or changed.
  * @param {() => void} enhance
  */
@@ -64,8 +74,8 @@ export function announceDrawn() {
  * @param {{ hint?: string | null, isError?: boolean }} more
  */
 export function toast(text, { hint, isError } = {}) {
-  const made = element("div", { className: isError ? "toast failed" : "toast" }, element("p", {}, safe(text)));
-  if (hint) made.append(element("p", { className: "hint" }, safe(hint)));
+  const made = element("div", { className: isError ? "toast failed" : "toast" }, messageOf(text));
+  if (hint) made.append(messageOf(hint, "hint"));
   made.append(element("button", { ariaLabel: "Dismiss", onclick: () => made.remove() }, "×"));
   document.getElementById("toasts")?.replaceChildren(made);
   if (!isError) setTimeout(() => made.remove(), 4000);

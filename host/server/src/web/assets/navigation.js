@@ -21,6 +21,7 @@ function draw(fresh) {
   const page = document.getElementById("page");
   if (!page || !fresh) return;
   morph(page, fresh);
+  if (!page.hasAttribute("data-live")) liveSource?.close();
   document.title = page.dataset.title ?? "plane";
   announceDrawn();
 }

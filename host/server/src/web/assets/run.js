@@ -1,5 +1,6 @@
 // A run's page: the chosen tile, the causes that "why" lights up, and the slider.
 
+import { isArchive } from "./archive.js";
 import { all, around, whenDrawn } from "./dom.js";
 import { amended, go } from "./navigation.js";
 
@@ -20,8 +21,43 @@ function markChosen() {
   document.getElementById("stage")?.classList.toggle("explaining", lit.size > 0);
 }
 
+/** @type {string | undefined} */
+let lastChosen;
+
+/** On a narrow screen the panel is below the graph, where a choice would seem to do nothing. */
+function revealPanel() {
+  const panel = document.getElementById("panel");
+  const hidden = (panel?.getBoundingClientRect().top ?? 0) - innerHeight / 2;
+  const chosen = panel?.dataset.chosen;
+  if (chosen && lastChosen !== undefined && chosen !== lastChosen && hidden > 0) {
+    scrollBy({ top: hidden, behavior: "smooth" });
+  }
+  lastChosen = chosen;
+}
+
+/** Whether the log stays at its end as it grows, which it does until a person scrolls up. */
+let followsLog = true;
+/** @type {string | null} */
+let lastFrom = null;
+
+function scrollLog() {
+  const [log, from] = [document.querySelector(".log"), new URLSearchParams(location.search).get("from")];
+  if (!log || from !== lastFrom) followsLog = true;
+  if (from !== null && from !== lastFrom) log?.scrollTo(0, 0);
+  else if (from === null && followsLog && !isArchive()) log?.scrollTo(0, log.scrollHeight);
+  lastFrom = from;
+}
+
 export function startRuns() {
+  whenDrawn(scrollLog);
+  /** @param {Event} event */
+  const noteScroll = (event) => {
+    const log = around(event, ".log", Element);
+    if (log) followsLog = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+  };
+  document.addEventListener("scroll", noteScroll, { capture: true });
   whenDrawn(markChosen);
+  whenDrawn(revealPanel);
   let isSeeking = false;
   document.addEventListener("input", async (event) => {
     const slider = around(event, "#slider", HTMLInputElement);
@@ -39,11 +75,5 @@ export function startRuns() {
       );
     }
     isSeeking = false;
-  });
-  // On a narrow screen the panel is below the graph.
-  document.addEventListener("click", (event) => {
-    if (!event.defaultPrevented || !around(event, "#stage a[data-tile]", Element) || event.detail === 0) return;
-    const panel = document.getElementById("panel");
-    if (panel && panel.getBoundingClientRect().top > innerHeight / 2) scrollBy({ top: 240, behavior: "smooth" });
   });
 }

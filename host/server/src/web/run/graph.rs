@@ -50,7 +50,7 @@ impl Card {
             (.., Some(took)) if self.span.status == NodeStatus::Done => took,
             _ => self.span.status.name().into(),
         };
-        remark.extend(self.usage.map(|usage| format!(" · {usage}")));
+        remark.extend(self.usage.filter(|_| self.span.status.has_ended()).map(|usage| format!(" · {usage}")));
         remark.extend(self.run.map(|_| " · child run"));
         remark.extend(matches!(self.origin, Origin::Retry { .. }).then_some(" · a retry"));
         remark
@@ -98,7 +98,6 @@ pub(in crate::web) fn canvas(sketch: &Sketch, page: &str, marked: &BTreeSet<Node
     };
     let Layout { boxes, routes, bounds } = Layout::of(&Vec::from_iter(sketch.tiles.iter().map(size)), &sketch.edges);
     let keys = Vec::from_iter(sketch.tiles.iter().enumerate().map(|(position, tile)| key(tile, position)));
-    let has_failed = |from: usize| matches!(&sketch.tiles[from], Tile::Node(card) if card.failure.is_some());
     html! {
         .canvas data-key="graph" tabindex="0" role="group"
             aria-label="The run's graph. Arrow keys move it, and plus and minus zoom." {
@@ -107,7 +106,8 @@ pub(in crate::web) fn canvas(sketch: &Sketch, page: &str, marked: &BTreeSet<Node
                 g {
                     @for route in &routes {
                         @let (from, to) = (&keys[route.from], &keys[route.to]);
-                        path.edge.broken[has_failed(route.from)] data-key={ (from) "-" (to) } data-from=(from)
+                        @let is_broken = carries_failure(&sketch.tiles[route.from], &sketch.tiles[route.to]);
+                        path.edge.broken[is_broken] data-key={ (from) "-" (to) } data-from=(from)
                             data-to=(to) d=(route.path) marker-end=[(!to.starts_with('j')).then_some("url(#head)")] {}
                     }
                 }
@@ -150,6 +150,16 @@ pub(in crate::web) fn canvas(sketch: &Sketch, page: &str, marked: &BTreeSet<Node
     }
 }
 
+/// A parent had not failed yet when it started its children.
+fn carries_failure(cause: &Tile, consequence: &Tile) -> bool {
+    let parent = match consequence {
+        Tile::Node(card) => card.parent,
+        Tile::Group(group) => group.parent,
+        Tile::Junction | Tile::Outcome(_) => None,
+    };
+    matches!(cause, Tile::Node(card) if card.failure.is_some() && parent != Some(card.id))
+}
+
 /// A nested `svg` clips text that is wider than its count of characters suggests.
 fn node(card: &Card) -> Markup {
     const ROOM: usize = 22;
@@ -171,7 +181,7 @@ fn node(card: &Card) -> Markup {
             }
         }
         text.number x=(WIDTH - 10.0) y="21.5" text-anchor="end" { (number) }
-        svg x="39" width=(WIDTH - 47.0) height=(NODE_HEIGHT) { text.remark y="39" { (brief(&remark, 27)) } }
+        svg x="39" width=(WIDTH - 47.0) height=(NODE_HEIGHT) { text.remark y="39" { (brief(&remark, 28)) } }
     }
 }
 

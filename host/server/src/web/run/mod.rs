@@ -101,7 +101,10 @@ pub(super) fn heading(Surveyed { shown, first, .. }: &Surveyed, rights: Rights) 
                     span { "started " (parts::time(shown.started)) }
                     @if let Some(ended) = shown.ended { span { "took " (parts::between(shown.started, ended)) } }
                     span { (parts::counted(shown.node_count, "node")) }
-                    @if let Some(usage) = shown.usage { span { (usage) } }
+                    @if let Some(usage)
+                    = shown.usage.filter(|it| shown.ended.is_some() || it.calls > it.unknown_calls) {
+                        span { (usage) }
+                    }
                     @if let Some(parent) = shown.parent { span { "child of " (parts::run_link(parent)) } }
                     @if let Some(original) = shown.fork_of { span { "fork of " (parts::run_link(original)) } }
                 }

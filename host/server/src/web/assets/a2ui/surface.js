@@ -4,7 +4,7 @@
 // nothing but its actions, to the one address that the server gave it.
 
 import { act } from "../actions.js";
-import { all, around, element, safe, toast, whenDrawn } from "../dom.js";
+import { all, around, element, messageOf, safe, toast, whenDrawn } from "../dom.js";
 import { DISPLAYS } from "./displays.js";
 import { INPUTS } from "./inputs.js";
 import { asText, readData, resolve, writeData } from "./values.js";
@@ -60,7 +60,7 @@ class Surface {
     const error = await act(address, { name, context: Object.fromEntries(given) });
     [this.isSending, this.problem.hidden] = [false, !error];
     const said = [error?.message, error?.hint].filter((text) => typeof text === "string");
-    this.problem.replaceChildren(...said.map((text) => element("p", {}, safe(text))));
+    this.problem.replaceChildren(...said.map((text) => messageOf(text)));
   }
 }
 
