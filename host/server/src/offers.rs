@@ -57,7 +57,10 @@ pub struct Offer {
 
 /// For each exposed file, a state of it, and its digest and real path in that state.
 #[derive(Default)]
-pub(crate) struct ExposedFiles(Mutex<HashMap<PathBuf, ([i64; 4], Digest, PathBuf)>>);
+pub(crate) struct ExposedFiles(Mutex<HashMap<PathBuf, (FileState, Digest, PathBuf)>>);
+
+/// The inode, the size and the time of the last change.
+type FileState = [i64; 4];
 
 struct Opened {
     name: String,

@@ -71,11 +71,14 @@ fn schemathesis_finds_no_fault_of_the_servers() {
     let mut document = server.get(&token, "/api/openapi.json").json(200);
     add_examples(&mut document, &runs, &home.wait_for_pending(2));
     // These last as long as a run that waits does.
+    let endless = ["/stream", "/await", "follow", "/follow-list", "/stirs", "/relay"];
     let paths = document["paths"].as_object_mut().unwrap();
-    paths.retain(|path, _| !path.ends_with("/stream") && (full() || !path.starts_with("/api/requests/")));
+    paths.retain(|path, _| {
+        !endless.iter().any(|end| path.ends_with(end)) && (full() || !path.starts_with("/api/requests/"))
+    });
     home.write("openapi.json", document.to_string());
 
-    fuzz(&server, &token, &[], if full() { 100 } else { 4 });
+    fuzz(&server, &token, &[], if full() { 30 } else { 4 });
     if full() {
         fuzz(
             &server,

@@ -101,6 +101,13 @@ fn an_admin_uploads_a_plugin_and_chooses_its_grants() {
 
     // Any request can be made by its name.
     assert_eq!(server.post(&token, "/api/requests/status", &json!({})).json(200)["tenure"], "service");
+    let never_sent = json!({ "run": home.json(&["show", "last"])["id"], "message": 0 });
+    server.post(&token, "/api/requests/await-delivery", &never_sent).json(404);
+    home.expose("guests", guest("guests"), "");
+    let timetable = json!({ "cron": "0 3 1 1 *", "zone": "UTC", "missed": "skip", "overlap": "skip" });
+    let start = json!({ "offer": "guests", "node": "stumble", "input": {} });
+    let schedule = json!({ "name": "yearly", "timetable": timetable, "start": start, "replace": false });
+    assert_eq!(server.post(&token, "/api/requests/add-schedule", &schedule).json(200)["plugin"], "guests");
     let events = json!({ "run": { "stored": "last" }, "from": 1, "complete": false });
     let lines = server.post(&token, "/api/requests/events", &events).text();
     assert!(lines.starts_with("{\"item\":{\"seq\":1,") && lines.ends_with("\n{\"reply\":null}\n"), "{lines}");

@@ -278,6 +278,13 @@ impl Request for AwaitDelivery {
     type Reply = Delivery;
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Delivery, Failure> {
+        let len = runtime.engine.store().indexed(self.run).await?.map_or(0, |indexed| indexed.head.len);
+        let log = plane_engine::Log::new(runtime.engine.store().clone(), self.run);
+        if self.message >= len
+            || !matches!(log.event(self.message).await?.kind, plane_graph::event::Kind::Delivered { .. })
+        {
+            return Err(Failure::invalid(format!("there is no command at event {} of run {}", self.message, self.run)));
+        }
         caller.waits_for(runtime.engine.delivery(self.run, self.message)).await
     }
 }

@@ -17,18 +17,25 @@ use crate::{
 };
 
 /// Replies once the run's start is on disk.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Start {
     /// Unused if there is a key.
+    #[serde(default = "new_id")]
+    #[schemars(transform = |schema: &mut schemars::Schema| _ = schema.remove("default"))]
     pub id: RunId,
     /// When the id was chosen. No runtime that had stopped by then can have seen it.
+    #[serde(default)]
     pub made: Time,
     /// The first offers `node`, and its nodes can call the others'.
+    #[serde(default)]
     pub plugins: Vec<Pin>,
+    #[serde(default)]
     pub node: String,
     /// For a plain command, the array of its arguments.
     pub input: Json,
     /// With their paths resolved.
+    #[serde(default)]
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub permissions: Permissions,
     /// The real path that the first plugin was named by, which standing grants may be tied to.
     pub source: Option<PathBuf>,
@@ -36,10 +43,14 @@ pub struct Start {
     pub directory: Option<PathBuf>,
     /// Present for a pack's run, which has what was agreed to and no standing grants.
     #[serde(default)]
+    #[schemars(skip)]
     pub agreed: Option<crate::packs::Agreed>,
+    #[serde(default)]
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub supplies: Supplies,
     pub timeout: Option<Duration>,
     pub key: Option<String>,
+    #[serde(default)]
     pub labels: BTreeMap<String, String>,
     /// The client's, for all the run's write grants.
     #[serde(default)]
@@ -49,11 +60,15 @@ pub struct Start {
     pub offer: Option<String>,
 }
 
+fn new_id() -> RunId {
+    RunId(rand::random())
+}
+
 impl Start {
     /// A new run with no grants. The plugins are ones that the runtime has been given.
     pub fn new(plugins: Vec<Pin>, node: impl Into<String>, input: Json) -> Self {
         Self {
-            id: RunId(rand::random()),
+            id: new_id(),
             made: SystemClock.now(),
             plugins,
             node: node.into(),
@@ -147,7 +162,7 @@ impl Request for Start {
 }
 
 /// Starts a run and replies with its durable outcome. A short run costs one commit.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct StartAndAwait {
     pub start: Start,
     pub until: Until,

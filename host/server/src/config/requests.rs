@@ -59,7 +59,7 @@ impl Runtime {
 }
 
 /// Without a plugin, all that the file says. With one, what holds for its runs.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ShowConfig {
     pub plugin: Option<Pin>,
     /// As in [`Start`].

@@ -26,7 +26,7 @@ const KIND: &str = "hook";
 /// Each run that a hook starts has this label, with the hook's name.
 const LABEL: &str = "hook";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
     /// Starts a run for each delivery. If the start has a key, that is a template over the body.
@@ -37,7 +37,7 @@ pub enum Action {
     Notify { start: Start },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Addressee {
     Run(RunId),
@@ -46,7 +46,7 @@ pub enum Addressee {
 }
 
 /// How deliveries come in.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Door {
     pub scheme: Scheme,
     /// How far a signed time may be from the server's.

@@ -113,7 +113,7 @@ impl Runtime {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct AddHook {
     pub name: String,
     /// A start's id and supplies are not used.

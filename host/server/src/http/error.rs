@@ -11,6 +11,10 @@ use plane_graph::{Failure, FailureKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// How the messages of [`plane_store::StoreError`] start.
+const STORE_FAULTS: [&str; 4] =
+    ["the store failed", "the store is damaged", "the disk that holds the store", "a newer plane wrote the store"];
+
 #[derive(Debug)]
 pub struct ApiError {
     pub status: StatusCode,
@@ -79,7 +83,7 @@ impl From<Failure> for ApiError {
             FailureKind::Refused => 403,
             FailureKind::Limit => 422,
             _ if starts(&["there is no ", "there are no "]) => 404,
-            _ if starts(&["the store ", "the disk that holds the store"]) => 503,
+            FailureKind::Error if starts(&STORE_FAULTS) => 503,
             FailureKind::Invalid => 400,
             // The request is sound, but does not fit the state of things.
             _ => 409,
@@ -102,8 +106,8 @@ impl IntoResponse for ApiError {
 
 #[test]
 fn a_failing_store_is_the_servers_fault() {
-    use plane_store::StoreError::{Damaged, Full, Other};
-    for error in [Full, Damaged("x".into()), Other("x".into())] {
+    use plane_store::StoreError::{Damaged, Full, Newer, Other};
+    for error in [Full, Damaged("x".into()), Other("x".into()), Newer { found: 2, known: 1 }] {
         assert_eq!(ApiError::from(Failure::from(error)).status, 503);
     }
 }

@@ -64,7 +64,11 @@ impl Metrics {
 /// Healthy means that the store answers.
 pub(super) async fn health(State(runtime): State<Arc<Runtime>>) -> Result<Json<Value>, ApiError> {
     let answers = runtime.engine.store().indexed(Default::default()).await.is_ok();
-    if answers { Ok(Json(json!({ "status": "ok" }))) } else { Err(Failure::error("the store does not answer").into()) }
+    if answers {
+        Ok(Json(json!({ "status": "ok" })))
+    } else {
+        Err(ApiError::new(503, Failure::error("the store does not answer")))
+    }
 }
 
 pub(super) async fn scrape(Access { runtime, .. }: Access) -> Result<impl IntoResponse, ApiError> {

@@ -77,7 +77,7 @@ fn find<'a>(entries: &'a Entries, name: &str) -> Result<&'a Entry, Failure> {
     })
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct AddSchedule {
     pub name: String,
     pub timetable: Timetable,

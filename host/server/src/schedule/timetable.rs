@@ -14,7 +14,7 @@ use super::Calendar;
 const LATEST_START: Duration = Duration::from_secs(300);
 
 /// What to do when the time has passed with no runtime to see it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Missed {
     /// Start one run, however many were missed.
@@ -24,7 +24,7 @@ pub enum Missed {
 }
 
 /// What to do when an earlier run of the schedule has not ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Overlap {
     #[default]
@@ -32,7 +32,7 @@ pub enum Overlap {
     Allow,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Timetable {
     pub cron: String,
     pub zone: String,

@@ -36,7 +36,7 @@ pub struct Watch {
     pub tree: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct StartAndFollow {
     pub start: Start,
     pub watch: Watch,

@@ -312,7 +312,7 @@ pub async fn fork_run(given: Given<Nothing, ForkRun>) -> Result<Made<Standing>, 
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct SendCommand {
+pub struct Command {
     command: String,
     #[serde(default = "no_fields")]
     input: Document,
@@ -332,9 +332,9 @@ pub struct Sent {
     reply: Option<Document>,
 }
 
-pub async fn send_command(given: Given<Nothing, SendCommand>) -> Result<Json<Sent>, ApiError> {
+pub async fn send_command(given: Given<Nothing, Command>) -> Result<Json<Sent>, ApiError> {
     let run = given.run().await?;
-    let (access, SendCommand { command, input, node, wait }) = (given.access, given.body);
+    let (access, Command { command, input, node, wait }) = (given.access, given.body);
     let seq = access.call(api::SendCommand { run, node, message: Message { name: command, body: input } }).await?;
     let delivery = wait.bound(access.call(AwaitDelivery { run, message: seq })).await?;
     Ok(Json(Sent { seq, received: delivery.is_some(), reply: delivery.and_then(|delivery| delivery.reply) }))
