@@ -3,14 +3,15 @@
 //! Invariant: every sample comes from a fresh home with default settings, and every result is checked.
 
 mod fleet;
+mod http;
 mod mcp;
 mod models;
-mod http;
 mod peers;
 #[allow(dead_code, reason = "only the tests crash it")]
 #[path = "../../../tests/e2e/support/postgres.rs"]
 mod postgres;
 mod rig;
+mod switch;
 mod tools;
 mod workloads;
 

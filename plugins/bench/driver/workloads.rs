@@ -44,6 +44,11 @@ pub enum Workload {
     FirstToken,
     /// The time until `n` model calls wait at once.
     ModelsWaiting,
+    /// `plane switch import` of `n` logged calls, and then `map` and `cases`.
+    SwitchJsonl,
+    SwitchClaudeCode,
+    SwitchCodex,
+    SwitchDemo,
     /// From submitting a run until it begins on a worker.
     Start,
     /// `Start`, beside `n` runs that wait.
@@ -72,6 +77,8 @@ impl Workload {
             Self::Waiting => 100_000,
             Self::Start => 200,
             Self::Workers => 320,
+            Self::SwitchJsonl | Self::SwitchClaudeCode | Self::SwitchCodex => 100_000,
+            Self::SwitchDemo => 1,
             Self::Cost | Self::CostAlone => 5000,
             Self::Crowd => 1_000_000,
         }
@@ -152,6 +159,7 @@ impl Job {
             | Workload::Tools
             | Workload::CliCold
             | Workload::CliWarm
+            | Workload::SwitchDemo
             | Workload::Waiting
             | Workload::Start
             | Workload::Crowd => {
@@ -175,6 +183,9 @@ impl Job {
         let whole = rig.start(&self.name(), json!({ "n": n }));
         let seconds = match self.workload {
             Workload::Chain | Workload::Payload => timed(rig.run(whole, n)).await?,
+            Workload::SwitchJsonl | Workload::SwitchClaudeCode | Workload::SwitchCodex | Workload::SwitchDemo => {
+                return crate::switch::measure(&rig, self.workload, n);
+            }
             Workload::Fanout => timed(rig.run(whole, n * (n + 1) / 2)).await?,
             Workload::Effects => {
                 let host = serve(Duration::ZERO).await?;

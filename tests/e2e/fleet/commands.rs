@@ -99,7 +99,7 @@ fn the_record_is_one_from_every_machine() {
     }
     assert!(home.json(&["verify", "--reindex"])["signers"].as_array().unwrap().len() >= 2);
     let key = home.json(&["store", "head"])["key"].as_str().unwrap().to_owned();
-    home.plane(&["verify", "--key", &key]).exits(1).says("signed by another key");
+    assert!(home.plane(&["verify", "--key", &key]).exits(1).stdout.contains("signed by another key"));
     other.plane(&["store", "erase", &run, "--all"]).ok();
     other.plane(&["store", "backup", "copy"]).exits(1).says("pg_dump");
     other.plane(&["purge", &run, "--yes"]).ok();

@@ -188,7 +188,7 @@ impl Swapper<'_> {
         let Some(placeholder) = placeholder.filter(|_| carries_tokens) else { return Ok(None) };
         let token = self.run.vault.find(&String::from_utf8_lossy(placeholder)).ok_or_else(|| {
             Failure::invalid("the request holds a cookie or token that this run did not receive")
-                .hint("log in again: a token's placeholder works only in the run that it arrived in")
+                .hint("log in again: a token's placeholder works only in the run and the home that it arrived in")
         })?;
         self.access.check_token(&token.issuer)?;
         Ok(Some((PLACEHOLDER_LENGTH, self.spend(&token))))

@@ -91,6 +91,9 @@ impl Schedules {
             let mut known = std::mem::take(&mut *entries);
             entries.extend(documents.into_iter().map(|document| {
                 let same = known.remove(&document.name).filter(|entry| entry.stored.as_ref() == Some(&document));
+                if same.is_none() {
+                    self.reconsider();
+                }
                 (document.name.clone(), same.unwrap_or_else(|| Entry::read(document)))
             }));
         }

@@ -27,7 +27,8 @@ impl Archive for Postgres {
         const ADDED: &str = "SELECT id, added.*, status IS DISTINCT FROM 'running' AS resting FROM (
                 SELECT run, min(first) AS first, max(len) AS len, (array_agg(hash ORDER BY len DESC))[1] AS hash,
                     min(number) AS earliest, max(number) AS latest, count(*) AS count
-                FROM (SELECT * FROM batches WHERE number > $1 AND number <= $2 ORDER BY number LIMIT $3) page GROUP BY run
+                FROM (SELECT * FROM batches WHERE number > $1 AND number <= $2 ORDER BY number LIMIT $3) page
+                GROUP BY run
             ) added, LATERAL (SELECT id, status FROM runs WHERE number = run LIMIT 1) about ORDER BY earliest";
         let after = signed(after);
         let horizon: i64 = self.link.first("SELECT horizon($1)", &[&after]).await?.unwrap_or(after);
@@ -117,9 +118,11 @@ impl Archive for Postgres {
 
     async fn save_outline(&self, run: RunId, len: Seq, parts: Vec<Bytes>) -> Result<(), StoreError> {
         const SAVE: &str = "WITH stale AS (
-                DELETE FROM outlines WHERE run = (SELECT number FROM runs WHERE id = $1) AND part >= cardinality($3::bytea[])
+                DELETE FROM outlines WHERE run = (SELECT number FROM runs WHERE id = $1)
+                AND part >= cardinality($3::bytea[])
             )
-            INSERT INTO outlines SELECT number, place - 1, $2, bytes FROM runs, unnest($3) WITH ORDINALITY AS u(bytes, place)
+            INSERT INTO outlines SELECT number, place - 1, $2, bytes
+            FROM runs, unnest($3) WITH ORDINALITY AS u(bytes, place)
             WHERE id = $1 ON CONFLICT (run, part) DO UPDATE SET len = excluded.len, bytes = excluded.bytes";
         let parts = Vec::from_iter(parts.iter().map(|part| &part[..]));
         self.link.run(SAVE, &[&run.to_string(), &signed(len), &parts]).await

@@ -101,7 +101,8 @@ impl Fleet for Postgres {
     }
 
     async fn survey(&self) -> Result<Vec<(RunId, bool)>, StoreError> {
-        let owned = "SELECT id, (SELECT 1 FROM letters WHERE recipient = runs.id LIMIT 1) IS NOT NULL FROM runs WHERE owner = $1";
+        let owned = "SELECT id, (SELECT 1 FROM letters WHERE recipient = runs.id LIMIT 1) IS NOT NULL
+            FROM runs WHERE owner = $1";
         let me = self.presence.id();
         self.link.run("SELECT dismiss_expired($1)", &[&me]).await?;
         self.link.all(owned, &[&me], |row| Ok((rows::id(row)?, row.try_get(1)?))).await
@@ -177,7 +178,8 @@ impl Fleet for Postgres {
 
     async fn members(&self) -> Result<Vec<MemberRow>, StoreError> {
         const MEMBERS: &str = "SELECT name, machine, queues, most, (date_part('epoch', lease) * 1e6)::bigint AS lease,
-                (date_part('epoch', joined) * 1e6)::bigint AS joined, (SELECT count(*) FROM runs WHERE owner = members.id) AS runs
+                (date_part('epoch', joined) * 1e6)::bigint AS joined,
+                (SELECT count(*) FROM runs WHERE owner = members.id) AS runs
             FROM members WHERE renewed + members.lease > now() ORDER BY id";
         let read = |row: &Row| {
             let (name, machine, queues) = (row.try_get("name")?, row.try_get("machine")?, row.try_get("queues")?);

@@ -190,7 +190,8 @@ impl Store for Postgres {
 
     async fn put_document(&self, Document { kind, name, body, plugins }: Document) -> Result<(), StoreError> {
         let put = "INSERT INTO documents VALUES ($1, $2, $3, $4)
-            ON CONFLICT (kind, name) DO UPDATE SET body = $3, plugins = $4 RETURNING pg_notify('plane', 'document ' || kind)";
+            ON CONFLICT (kind, name) DO UPDATE SET body = $3, plugins = $4
+            RETURNING pg_notify('plane', 'document ' || kind)";
         self.link.run(put, &[&kind, &name.as_bytes(), &&body[..], &rows::texts(&plugins)]).await?;
         self.presence.holds.release(&plugins);
         Ok(())

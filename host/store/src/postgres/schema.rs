@@ -30,7 +30,9 @@ pub async fn migrate(client: &Client) -> Result<u64, StoreError> {
 
 /// An administrator may have made the schema for a user who cannot.
 const FOUNDING: &str = "
-    DO $$ BEGIN IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'plane') THEN CREATE SCHEMA plane; END IF; END $$;
+    DO $$ BEGIN
+        IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'plane') THEN CREATE SCHEMA plane; END IF;
+    END $$;
     CREATE TABLE plane.store AS SELECT 0::bigint AS format, (random() * 9e18)::bigint AS identity;
 ";
 

@@ -11,7 +11,8 @@ CREATE FUNCTION own(me bigint, numbers bigint[]) RETURNS SETOF claimed LANGUAGE 
 BEGIN
     PERFORM set_config('synchronous_commit', 'off', true);
     RETURN QUERY UPDATE runs r SET owner = me, fence = fence + 1, turn = NULL, due = NULL WHERE number = ANY (numbers)
-    RETURNING id COLLATE "default", fence, len, hash, queue, (SELECT 1 FROM letters WHERE recipient = r.id LIMIT 1) IS NOT NULL,
+    RETURNING id COLLATE "default", fence, len, hash, queue,
+        (SELECT 1 FROM letters WHERE recipient = r.id LIMIT 1) IS NOT NULL,
         page(number, 0, 16384), NULL::bigint, NULL::text, NULL::bigint;
 END $$;
 
@@ -56,11 +57,13 @@ BEGIN
     FOREACH q IN ARRAY of_queues LOOP
         IF (SELECT due FROM runs WHERE queue = q AND due IS NOT NULL ORDER BY due LIMIT 1) <= now THEN
             UPDATE runs SET turn = (SELECT next_turn(q)), due = NULL WHERE number = ANY (ARRAY(
-                SELECT number FROM runs WHERE queue = q AND due <= now ORDER BY due LIMIT 256 FOR NO KEY UPDATE SKIP LOCKED
+                SELECT number FROM runs WHERE queue = q AND due <= now ORDER BY due LIMIT 256
+                FOR NO KEY UPDATE SKIP LOCKED
             ));
             PERFORM pg_notify('plane', 'ready ' || q);
         END IF;
-        SELECT count(*) INTO ready FROM (SELECT FROM runs WHERE queue = q AND turn IS NOT NULL ORDER BY turn LIMIT 256) s;
+        SELECT count(*) INTO ready
+        FROM (SELECT FROM runs WHERE queue = q AND turn IS NOT NULL ORDER BY turn LIMIT 256) s;
         IF ready > 0 THEN
             SELECT greatest(count(*), 1) INTO peers FROM members WHERE q = ANY (queues);
             numbers := ARRAY(
@@ -73,7 +76,9 @@ BEGIN
                 last.pause := 0;
             END IF;
         END IF;
-        last.pause := least(last.pause, (SELECT greatest(due - now, 0) FROM runs WHERE queue = q AND due IS NOT NULL ORDER BY due LIMIT 1));
+        last.pause := least(last.pause, (
+            SELECT greatest(due - now, 0) FROM runs WHERE queue = q AND due IS NOT NULL ORDER BY due LIMIT 1
+        ));
     END LOOP;
     RETURN NEXT last;
 END $$;

@@ -53,6 +53,7 @@ DECLARE
     -- For each commit that is applied now, its run's number, or 0.
     applied bigint[] := array_fill(NULL::bigint, ARRAY[cardinality(ids)]);
     read bigint[];
+    of_run bigint;
     skew bigint := micros() - my_clock;
 BEGIN
     PERFORM pg_advisory_xact_lock_shared(1886151022, 1);
@@ -63,41 +64,51 @@ BEGIN
         PERFORM FROM runs WHERE id = ANY (ids || recipients) ORDER BY id FOR NO KEY UPDATE;
     END IF;
 
-    FOR c IN
-        SELECT * FROM unnest(
-            ids, fences, firsts, lens, hashes, bodies, pins, wakes, releases, queues, standings,
-            summaries, statuses, plugin_names, starts, children, clears, pendings, label_lists
-        ) WITH ORDINALITY AS c(
-            id, fence, first, len, hash, bytes, pins, wake, release, queue, standing,
-            summary, status, plugin, started, child, cleared, pending, labels, place
-        )
-    LOOP
-        SELECT * INTO was FROM runs WHERE id = c.id FOR NO KEY UPDATE;
+    FOR i IN 1..cardinality(ids) LOOP
+        -- Most commits only add a batch to a run that stays at work, and an effect waits for each of them.
+        IF firsts[i] > 0 AND wakes[i] = -1 AND NOT releases[i] AND pins[i] = '' AND i <> ALL (consumed_by) THEN
+            UPDATE runs SET (len, hash, standing, summary) = (lens[i], hashes[i], standings[i], summaries[i])
+            WHERE id = ids[i] AND (fence, owner, len, wake, queue, status, pending, cleared, unlisted) IS NOT DISTINCT
+                FROM (fences[i], me, firsts[i], -1, queues[i], statuses[i], pendings[i], clears[i], false)
+            RETURNING number INTO of_run;
+            IF FOUND THEN
+                INSERT INTO batches (run, first, len, hash, bytes)
+                VALUES (of_run, firsts[i], lens[i], hashes[i], bodies[i]);
+                outcomes[i] := 0;
+                applied[i] := of_run;
+                CONTINUE;
+            END IF;
+        END IF;
+
+        SELECT * INTO was FROM runs WHERE id = ids[i] FOR NO KEY UPDATE;
         r := was;
         IF NOT FOUND THEN
             r.fence := 0; r.len := 0; r.plugins := '{}'; r.queue := 'default';
         END IF;
-        IF r.fence <> c.fence OR coalesce(r.owner <> me, c.fence <> 0) OR c.first <> r.len THEN
+        IF r.fence <> fences[i] OR coalesce(r.owner <> me, fences[i] <> 0) OR firsts[i] <> r.len THEN
             -- The same commit comes again when the answer to it was lost.
-            PERFORM FROM batches WHERE run = r.number AND len = c.len AND hash = c.hash;
-            outcomes[c.place] := CASE WHEN FOUND THEN 0 WHEN r.fence = c.fence AND r.owner = me AND c.fence <> 0 THEN 2 ELSE 1 END;
+            PERFORM FROM batches WHERE run = r.number AND len = lens[i] AND hash = hashes[i];
+            outcomes[i] := CASE
+                WHEN FOUND THEN 0 WHEN r.fence = fences[i] AND r.owner = me AND r.fence <> 0 THEN 2 ELSE 1
+            END;
             CONTINUE;
         END IF;
-        outcomes[c.place] := 0;
-        IF c.place = ANY (consumed_by) THEN
-            read := ARRAY(SELECT letter FROM unnest(consumed_by, consumed) AS u(place, letter) WHERE place = c.place);
-            DELETE FROM letters WHERE recipient = c.id AND id = ANY (read);
-            CONTINUE WHEN NOT FOUND AND c.first IS NULL;
+        outcomes[i] := 0;
+        IF i = ANY (consumed_by) THEN
+            read := ARRAY(SELECT letter FROM unnest(consumed_by, consumed) AS u(place, letter) WHERE place = i);
+            DELETE FROM letters WHERE recipient = ids[i] AND id = ANY (read);
+            CONTINUE WHEN NOT FOUND AND firsts[i] IS NULL;
         END IF;
 
-        r.len := coalesce(c.len, r.len); r.hash := coalesce(c.hash, r.hash); r.queue := coalesce(c.queue, r.queue);
+        r.len := coalesce(lens[i], r.len); r.hash := coalesce(hashes[i], r.hash);
+        r.queue := coalesce(queues[i], r.queue);
         r.owner := me; r.turn := NULL; r.due := NULL;
-        IF c.release THEN
+        IF releases[i] THEN
             r.owner := NULL; r.fence := r.fence + 1;
-            IF c.wake < 0 OR EXISTS (SELECT FROM letters WHERE recipient = c.id) THEN
+            IF wakes[i] < 0 OR EXISTS (SELECT FROM letters WHERE recipient = ids[i]) THEN
                 r.turn := next_turn(r.queue);
             ELSE
-                r.due := c.wake + skew;
+                r.due := wakes[i] + skew;
             END IF;
             -- Workers look at later timers by themselves.
             IF r.turn IS NOT NULL OR r.due < micros() + 2000000 THEN
@@ -108,44 +119,47 @@ BEGIN
             IF r.owner IS NULL AND r.turn IS NULL THEN
                 DELETE FROM runs WHERE number = r.number;
             ELSE
-                UPDATE runs SET (fence, owner, turn, queue) = (r.fence, r.owner, r.turn, r.queue) WHERE number = r.number;
+                UPDATE runs SET (fence, owner, turn, queue) = (r.fence, r.owner, r.turn, r.queue)
+                WHERE number = r.number;
             END IF;
-            applied[c.place] := 0;
+            applied[i] := 0;
             CONTINUE;
         END IF;
 
-        r.plugins := r.plugins || string_to_array(c.pins, ' ');
-        r.labels := string_to_array(c.labels, ' ');
+        r.plugins := r.plugins || string_to_array(pins[i], ' ');
+        r.labels := string_to_array(label_lists[i], ' ');
         IF r.number IS NULL THEN
             INSERT INTO runs (
                 id, fence, len, hash, plugins, wake, standing, owner, turn, due, queue,
                 summary, status, plugin, started, child, cleared, pending, labels
             ) VALUES (
-                c.id, r.fence, r.len, r.hash, r.plugins, c.wake, c.standing, r.owner, r.turn, r.due, r.queue,
-                c.summary, c.status, c.plugin, c.started, c.child, c.cleared, c.pending, r.labels
+                ids[i], r.fence, r.len, r.hash, r.plugins, wakes[i], standings[i], r.owner, r.turn, r.due, r.queue,
+                summaries[i], statuses[i], plugin_names[i], starts[i], children[i], clears[i], pendings[i], r.labels
             ) ON CONFLICT (id) DO NOTHING RETURNING number INTO r.number;
             IF NOT FOUND THEN
-                outcomes[c.place] := 1;
+                outcomes[i] := 1;
                 CONTINUE;
             END IF;
         ELSE
             UPDATE runs SET (
-                fence, len, hash, plugins, wake, standing, owner, turn, due, queue,
-                unlisted, summary, status, plugin, started, child, cleared, pending, labels
+                fence, len, hash, plugins, wake, standing, owner, turn, due, queue, unlisted,
+                summary, status, plugin, started, child, cleared, pending, labels
             ) = (
-                r.fence, r.len, r.hash, r.plugins, c.wake, c.standing, r.owner, r.turn, r.due, r.queue,
-                false, c.summary, c.status, c.plugin, c.started, c.child, c.cleared, c.pending, r.labels
+                r.fence, r.len, r.hash, r.plugins, wakes[i], standings[i], r.owner, r.turn, r.due, r.queue,
+                false,
+                summaries[i], statuses[i], plugin_names[i], starts[i], children[i], clears[i], pendings[i], r.labels
             ) WHERE number = r.number;
         END IF;
-        IF c.first IS NOT NULL THEN
-            INSERT INTO batches (run, first, len, hash, bytes) VALUES (r.number, c.first, c.len, c.hash, c.bytes);
+        IF firsts[i] IS NOT NULL THEN
+            INSERT INTO batches (run, first, len, hash, bytes)
+            VALUES (r.number, firsts[i], lens[i], hashes[i], bodies[i]);
         END IF;
-        applied[c.place] := r.number;
+        applied[i] := r.number;
         -- Followers poll a run that is at work, so that its commits wake nobody.
-        IF c.standing IS DISTINCT FROM was.standing
-            AND (c.wake IS DISTINCT FROM -1 OR (was.len > 0 AND was.wake IS DISTINCT FROM -1) OR c.pending <> was.pending)
-        THEN
-            PERFORM pg_notify('plane', 'news ' || c.id || ' ' || encode(c.standing, 'hex'));
+        IF standings[i] IS DISTINCT FROM was.standing AND (
+            wakes[i] IS DISTINCT FROM -1 OR (was.len > 0 AND was.wake IS DISTINCT FROM -1) OR pendings[i] <> was.pending
+        ) THEN
+            PERFORM pg_notify('plane', 'news ' || ids[i] || ' ' || encode(standings[i], 'hex'));
         END IF;
     END LOOP;
 
@@ -242,6 +256,8 @@ BEGIN
     WHERE b.run = of_run AND b.len = u.len AND b.hash = u.hash;
     DELETE FROM uses WHERE run = of_run AND chunk = ANY (unused);
     PERFORM drop_unused_chunks(unused);
+    -- Another member may be gathering terms from the old values. It adds them only if this has not moved.
+    UPDATE terms_position SET position = greatest(position - 1, 0);
     DELETE FROM terms WHERE run = of_run;
 END $$;
 
