@@ -24,5 +24,6 @@ mod sandbox;
 mod schedules;
 mod script;
 pub mod support;
+mod switch;
 mod tools;
 mod web;

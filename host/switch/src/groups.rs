@@ -5,7 +5,7 @@
 //!
 //! Invariant: a group is named after its earliest record, so importing later traces keeps its id.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, hash_map::Entry};
 
 use plane_graph::{Failure, text::shorten};
 use rayon::prelude::*;
@@ -99,8 +99,8 @@ pub fn groups(state: &State, history: &History) -> Result<Vec<Group>, Failure> {
     for (members, words) in variants.into_iter().zip(sketches) {
         let first = &records[members[0]];
         let key = first.content.tools.map(|tools| tools.key);
-        if !offers.contains_key(&key) {
-            offers.insert(key, BTreeSet::from_iter(messages.tools(first)?.into_iter().map(|tool| tool.name)));
+        if let Entry::Vacant(unread) = offers.entry(key) {
+            unread.insert(BTreeSet::from_iter(messages.tools(first)?.into_iter().map(|tool| tool.name)));
         }
         let (offered, by_prompt) = (&offers[&key], name_of(first).is_none() && first.content.prompt.is_some());
         let tools = Sketch::of(offered.iter().map(String::as_str));

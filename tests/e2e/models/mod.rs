@@ -5,7 +5,7 @@ mod configuration;
 mod failures;
 mod keys;
 mod providers;
-mod real;
+pub mod real;
 mod record;
 mod streams;
 
@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use crate::support::{Output, Request, Response, Running, TestHome, TestServer, guest, wait_for};
 
 /// One event of OpenAI's stream.
-fn event(data: &Value) -> String {
+pub fn event(data: &Value) -> String {
     format!("data: {data}\n\n")
 }
 
@@ -28,24 +28,24 @@ fn words(text: &str) -> String {
     event(&json!({ "model": "stub-1", "choices": [{ "delta": { "content": text } }] }))
 }
 
-fn ending(reason: &str) -> String {
+pub fn ending(reason: &str) -> String {
     event(&json!({ "choices": [{ "delta": {}, "finish_reason": reason }] }))
 }
 
-fn used(input: u64, output: u64) -> String {
+pub fn used(input: u64, output: u64) -> String {
     event(&json!({ "choices": [], "usage": { "prompt_tokens": input, "completion_tokens": output } }))
 }
 
-fn stream(events: &[String]) -> Response {
+pub fn stream(events: &[String]) -> Response {
     Response::ok(events.concat()).header("content-type", "text/event-stream")
 }
 
 /// A whole reply, which uses 10 tokens and writes 5.
-fn says(text: &str) -> Response {
+pub fn says(text: &str) -> Response {
     stream(&[words(text), ending("stop"), used(10, 5), "data: [DONE]\n\n".into()])
 }
 
-fn last_message(request: &Request) -> String {
+pub fn last_message(request: &Request) -> String {
     request.json()["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap().into()
 }
 

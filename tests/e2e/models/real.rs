@@ -10,21 +10,26 @@ use crate::{
     support::{Running, TestHome, full, guest, repository, wait_for},
 };
 
-#[test]
-fn a_real_model_answers_through_openais_api_and_anthropics() {
-    if !full() {
-        return eprintln!("skipped: `tests/run --full` runs a real model");
-    }
+/// Starts the server, and gives its base URL.
+pub fn llama() -> (Running, String) {
     let tools = repository().join("target/tools/llama");
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
     let mut command = Command::new(tools.join("bin/llama-server"));
     command.arg("--model").arg(tools.join("model.gguf")).args(["--host", "127.0.0.1", "--port", &port]);
     let server = Running::start(command.args(["--temp", "0", "--threads", "1", "--ctx-size", "2048", "--offline"]));
     wait_for("the model to load", || (server.stderr() + &server.stdout()).contains("model loaded").then_some(()));
+    (server, format!("http://127.0.0.1:{port}/v1"))
+}
+
+#[test]
+fn a_real_model_answers_through_openais_api_and_anthropics() {
+    if !full() {
+        return eprintln!("skipped: `tests/run --full` runs a real model");
+    }
+    let (_server, url) = llama();
 
     let home = TestHome::new();
     for provider in ["anthropic", "openai"] {
-        let url = format!("http://127.0.0.1:{port}/v1");
         home.configure(&format!("[models.default]\nprovider = '{provider}'\nmodel = 'smol'\nbase_url = '{url}'"));
         let request = json!({ "messages": [{ "text": "What is the capital of France?" }], "most": 16 });
         let reply = run(&home, "model_chat", &["--input", &request.to_string()]).ok().says("Paris").json();

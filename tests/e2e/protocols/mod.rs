@@ -37,7 +37,7 @@ fn home_with_services() -> (TestHome, TestServer) {
 }
 
 /// Runs a script of `tests/counterparts` in the surroundings of `home`'s own commands.
-fn counterpart(home: &TestHome, script: &str, args: &[&str]) -> Output {
+pub fn counterpart(home: &TestHome, script: &str, args: &[&str]) -> Output {
     let (python, node) =
         (repository().join("target/tools/counterparts/bin/python"), repository().join("target/tools/node/bin"));
     let mut command = Command::new(if script.ends_with(".py") { python } else { "node".into() });
@@ -60,12 +60,12 @@ fn like<'a>(home: &TestHome, command: &'a mut Command) -> &'a mut Command {
     command.current_dir(&home.work)
 }
 
-fn program(home: &TestHome) -> &str {
+pub fn program(home: &TestHome) -> &str {
     home.program.to_str().unwrap()
 }
 
 /// What the shell commands of a page print, with `plane` on the path and these variables set.
-fn as_documented(home: &TestHome, page: &str, variables: &[(&str, &str)]) -> String {
+pub fn as_documented(home: &TestHome, page: &str, variables: &[(&str, &str)]) -> String {
     let path = path_with(home.program.parent().unwrap());
     let mut shell = Command::new("bash");
     shell.args(["-euo", "pipefail", "-c", &crate::support::blocks(page, "sh").concat()]);

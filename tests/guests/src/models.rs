@@ -81,3 +81,11 @@ fn model_converse(turns: usize) -> Result<usize> {
     }
     Ok(history.iter().map(|message| message.text.len()).sum())
 }
+
+/// For `plane switch`. It passes the answer that `criteria` names, after reading the file that they name.
+#[plane::node]
+fn judge(request: Value, baseline: Value, target: Value, criteria: Value) -> Result<Value> {
+    criteria["read"].as_str().map(std::fs::read).transpose()?;
+    let reason = format!("{} was once answered with {}", request["messages"][0]["text"], baseline["answer"]);
+    Ok(json!({ "pass": target["answer"] == criteria["answer"], "reason": reason }))
+}

@@ -12,19 +12,33 @@ use plane_switch::{
     status,
 };
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::json;
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{DeserializeOwned, Error},
+};
+use serde_json::{Map, Value, json};
 
 use super::{CaseOptions, EditOptions, ImportOptions, ReplayOptions, RunOptions, with_state};
 use crate::{Client, mcp::LocalTool};
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(JsonSchema)]
 struct Input<T> {
     /// Where the stages keep their files. By default, `.plane-switch`.
     state_dir: Option<PathBuf>,
     #[serde(flatten)]
     options: T,
+}
+
+/// A parameter such as `base_url` must not pass unnoticed, and serde cannot refuse it through flattened structs.
+impl<'de, T: JsonSchema + DeserializeOwned> Deserialize<'de> for Input<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (mut given, schema) = (Map::deserialize(deserializer)?, schemars::schema_for!(Self).to_value());
+        if let Some(name) = given.keys().find(|name| schema["properties"].get(name).is_none()) {
+            return Err(D::Error::custom(format!("there is no parameter `{name}`")));
+        }
+        let state_dir = Option::deserialize(given.remove("state_dir").unwrap_or_default()).map_err(D::Error::custom)?;
+        Ok(Self { state_dir, options: T::deserialize(Value::from(given)).map_err(D::Error::custom)? })
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

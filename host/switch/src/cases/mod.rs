@@ -135,11 +135,17 @@ pub fn tool_calls(steps: &[Step]) -> impl Iterator<Item = &ToolProposal> {
     steps.iter().flat_map(|step| &step.tool_calls)
 }
 
+/// An editor that sorts the keys does not change it.
+pub(crate) fn digest(mut value: Value) -> String {
+    value.sort_all_objects();
+    Key::of(&[&value.to_string()]).to_string()
+}
+
 impl Case {
     /// Changes with whatever bears on a replay's result. Other checks are applied afterwards.
     pub fn digest(&self) -> String {
         let judges = Vec::from_iter(self.checks.iter().filter_map(Check::judge));
-        Key::of(&[&serde_json::json!([self.request, self.fixtures, judges]).to_string()]).to_string()
+        digest(serde_json::json!([self.request, self.fixtures, judges]))
     }
 }
 

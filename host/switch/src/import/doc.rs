@@ -56,7 +56,7 @@ impl<'a> Doc<'a> {
     }
 
     pub fn exists(&self) -> bool {
-        *self != Self::Null
+        !matches!(self, Self::Null)
     }
 
     pub fn is_true(&self) -> bool {

@@ -78,7 +78,12 @@ impl Input {
 
     /// Either of the first two lines may be broken, as in a log that was cut.
     pub fn has_record_a_line(&self) -> bool {
-        let is_object = |line: &[u8]| line.starts_with(b"{") && serde_json::from_slice::<IgnoredAny>(line).is_ok();
+        let is_json = |line: &[u8]| serde_json::from_slice::<IgnoredAny>(line).is_ok();
+        let is_object = |line: &[u8]| {
+            line.starts_with(b"{")
+                && line.trim_ascii().ends_with(b"}")
+                && (is_json(line) || is_json(mended(line).as_bytes()))
+        };
         let is_list = self.head_lines().next().is_some_and(|line| {
             line.trim_ascii().strip_prefix(b"[").is_some_and(|rest| matches!(rest.trim_ascii(), [] | [b'{', ..]))
         });
@@ -188,13 +193,18 @@ fn unwrap(doc: &Doc, layout: Layout, take: &mut dyn FnMut(&Doc)) {
     }
 }
 
-/// Programs cut text in the middle of a character, and files get joined with their byte-order marks.
+/// Programs cut text in the middle of a character, Python writes `NaN`, and files get joined with
+/// their byte-order marks.
 fn mended(line: &[u8]) -> String {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i-u)(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}")
             .expect("the pattern is valid")
     });
+    static NOT_FINITE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*")|NaN|-?Infinity"#).expect("the pattern is valid"));
     let line = String::from_utf8_lossy(line);
+    let line =
+        NOT_FINITE.replace_all(&line, |found: &Captures| found.get(1).map_or("null", |it| it.as_str()).to_owned());
     let whole_or_replaced = |escape: &Captures| escape.get(1).map_or("\u{fffd}", |whole| whole.as_str()).to_owned();
     ESCAPE.replace_all(line.trim_start_matches('\u{feff}'), whole_or_replaced).into_owned()
 }

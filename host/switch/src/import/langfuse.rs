@@ -134,14 +134,14 @@ fn column(name: &str) -> String {
 }
 
 pub fn read_table(input: Input, delimiter: u8, shard: &mut Shard) {
-    let mut table = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(input.into_reader());
+    let mut table = csv::ReaderBuilder::new().delimiter(delimiter).flexible(true).from_reader(input.into_reader());
     let names: Vec<_> = table.headers().into_iter().flatten().map(column).collect();
     let mut reader = Reader::default();
     for (row, number) in table.byte_records().zip(2..) {
         shard.position = ("row", number);
         match row {
             Ok(row) if row.iter().all(|cell| cell.trim_ascii().is_empty()) => {}
-            Ok(row) => {
+            Ok(row) if row.len() == names.len() => {
                 let cells = names
                     .iter()
                     .zip(row.iter().map(<[u8]>::trim_ascii))
@@ -150,7 +150,7 @@ pub fn read_table(input: Input, delimiter: u8, shard: &mut Shard) {
                 reader.feed(&Doc::Map(fields.collect()), shard);
             }
             Err(error) if error.is_io_error() => return shard.skip(unreadable(error)),
-            Err(_) => shard.skip("a row with too few or too many cells"),
+            _ => shard.skip("a row with too few or too many cells"),
         }
     }
 }

@@ -178,10 +178,11 @@ fn gather(skipped: impl Iterator<Item = Skipped>) -> Vec<Skipped> {
 }
 
 fn check_kind(Found { format, path, .. }: &Found, input: &Input) -> Result<(), Failure> {
-    let is_json = || matches!(input.head.trim_ascii_start(), [] | [b'{' | b'[', ..]) || input.has_record_a_line();
+    let is_json = || matches!(input.head.trim_ascii_start(), [b'{' | b'[', ..]) || input.has_record_a_line();
     let hint = match Format::of(input, path, *format) {
         Some(found) if found == *format => return Ok(()),
         Some(found) => format!("it needs `--{found}`"),
+        None if input.head.trim_ascii().is_empty() => return Ok(()),
         // Its records will be reported one by one. A new store of Cursor's has no tables yet.
         None if is_json() && !matches!(format, Format::Aider | Format::Parquet) => return Ok(()),
         None if *format == Format::Cursor && input.head.starts_with(format::SQLITE) => return Ok(()),

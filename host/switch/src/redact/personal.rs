@@ -60,8 +60,10 @@ fn address(text: &str, sign: Range<usize>) -> Option<Range<usize>> {
     }
     let is_picture = [".png", ".jpg", ".svg", ".webp"].iter().any(|kind| domain.ends_with(kind));
     // What comes before the host of a URL is a user's name or password.
-    let before = text[..start].trim_end_matches(|it: char| it.is_ascii_alphanumeric() || ":_.-!%".contains(it));
-    let is_login = before.ends_with("//") && text[..start].ends_with(':');
+    let user = text[..start]
+        .strip_suffix(':')
+        .map(|user| user.trim_end_matches(|it: char| is_letter(it) || "_.-".contains(it)));
+    let is_login = user.is_some_and(|before| before.ends_with("://"));
     let is_address = !name.is_empty() && name != "git" && !is_picture && !is_login && !domain.starts_with(MAIL_DOMAIN);
     is_address.then(|| sign.start - name.len()..sign.end + domain.len())
 }

@@ -85,7 +85,8 @@ fn token(text: &str, start: usize, least: usize, may_be_base64: bool) -> Option<
         return None;
     }
     let end = start + text[start..run(text, start, fits)].trim_end_matches('.').len();
-    (!text[end..].starts_with('(')).then_some(start..end)
+    let is_call = may_be_base64 && sample.len() < SAMPLED && text[end..].starts_with('(');
+    (!is_call).then_some(start..end)
 }
 
 /// Where the value starts that the name ending at `end` is given, and whether that is in quotes.
@@ -128,13 +129,14 @@ fn private_key(text: &str, start: usize) -> Option<Range<usize>> {
     let kind = start + "-----BEGIN ".len();
     let body = run(text, kind, |byte| byte.is_ascii_uppercase() || byte == b' ');
     text[kind..body].contains("PRIVATE KEY").then_some(())?;
-    let rest = &text[body..];
-    let rest = &rest[..memchr::memmem::find(rest.as_bytes(), b"-----END ").map_or(rest.len(), |last| {
-        let kind = run(rest, last + "-----END ".len(), |byte| byte.is_ascii_uppercase() || byte == b' ');
-        run(rest, kind, |byte| byte == b'-')
-    })];
-    let closing = rest.match_indices('"').find(|(at, _)| super::backslashes_before(rest, *at).is_multiple_of(2));
-    Some(start..body + closing.map_or(rest.len(), |(at, _)| at))
+    let mut quotes = text[body..].match_indices('"').map(|(at, _)| body + at);
+    let string =
+        &text[..quotes.find(|&at| super::backslashes_before(text, at).is_multiple_of(2)).unwrap_or(text.len())];
+    let end = string[body..].find("-----END ").map_or(string.len(), |last| {
+        let kind = run(string, body + last + "-----END ".len(), |byte| byte.is_ascii_uppercase() || byte == b' ');
+        run(string, kind, |byte| byte == b'-')
+    });
+    Some(start..end)
 }
 
 fn url_password(text: &str, start: usize) -> Option<Range<usize>> {

@@ -233,7 +233,7 @@ impl Replay {
             return Err(Failure::invalid("there are no cases to replay")
                 .hint("`plane switch cases` says why each workflow has none"));
         }
-        let digest = Key::of(&[&serde_json::json!(cases).to_string()]).to_string();
+        let digest = crate::cases::digest(serde_json::json!(cases));
         let (abandoned, resumes) =
             (earlier.open.as_ref().filter(|_| afresh).map(Open::run), earlier.open.is_some() && !afresh);
         if let Some(open) = earlier.open.as_ref().filter(|_| resumes) {

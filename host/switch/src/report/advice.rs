@@ -96,7 +96,7 @@ pub(super) fn changes(cases: &[&Judged], workflow: &Workflow, latency: &Comparis
             let steps = &case.baseline.steps;
             let baseline_fails = !steps.is_empty() && matches!(check.apply(case, steps, true), Verdict::Failed(_));
             texts.push(match baseline_fails {
-                true => format!("Review the check that the answer {}: the baseline fails it too.", check.describe()),
+                true => format!("Review the check that it {}: the baseline fails it too.", check.describe()),
                 false => for_check(check, why),
             });
         }

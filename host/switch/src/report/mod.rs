@@ -178,7 +178,7 @@ impl<'a> Judged<'a> {
                         Verdict::Passed => {}
                         Verdict::Undecided(why) => doubts.push(format!("{}: {why}", check.describe())),
                         Verdict::Failed(why) => {
-                            failures.push(format!("{}: {why}", check.describe()));
+                            failures.push(format!("the check that it {} failed: {why}", check.describe()));
                             self.failed_checks.push((check, why));
                         }
                     }

@@ -59,6 +59,7 @@ fn files_as_people_save_them_give_the_same() {
     let forms = [
         format!("\u{feff}\r\n{}", clean.replace('\n', "\r\n\r\n")).into_bytes(),
         clean.replace("Hello", r"Hello \ud83d").trim().into(),
+        clean.replace("\"model\"", "\"cost\":NaN,\"model\"").into(),
         json!(calls(3)).to_string().into(),
         String::from_iter(calls(3).iter().map(|call| format!("{call:#}\n"))).into(),
         wide(&clean),
