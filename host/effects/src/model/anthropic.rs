@@ -21,8 +21,14 @@ fn is_reasoning(block: &Value) -> bool {
 }
 
 fn blocks(prompt: &Prompt, message: &Message) -> Vec<Value> {
-    let image = |Image { media_type, base64 }: &Image| json!({ "type": "image", "source": { "type": "base64", "media_type": media_type, "data": base64 } });
-    let call = |ToolProposal { id, name, arguments }: &ToolProposal| json!({ "type": "tool_use", "id": sendable(id), "name": sendable(name), "input": as_arguments(arguments) });
+    let image = |Image { media_type, base64 }: &Image| {
+        let source = json!({ "type": "base64", "media_type": media_type, "data": base64 });
+        json!({ "type": "image", "source": source })
+    };
+    let call = |ToolProposal { id, name, arguments }: &ToolProposal| {
+        let input = as_arguments(arguments);
+        json!({ "type": "tool_use", "id": sendable(id), "name": sendable(name), "input": input })
+    };
     let words = (!message.text.trim().is_empty()).then(|| json!({ "type": "text", "text": message.text }));
     let content = message.images.iter().map(image).chain(words);
     if message.role == Role::Tool {
@@ -84,7 +90,8 @@ impl Dialect for Anthropic {
     }
 
     fn chat(&self, prompt: &Prompt) -> Post {
-        let tool = |ToolOffer { name, description, parameters }: &ToolOffer| json!({ "name": name, "description": description, "input_schema": parameters });
+        let tool =
+            |it: &ToolOffer| json!({ "name": it.name, "description": it.description, "input_schema": it.parameters });
         let tool_choice = match &prompt.tool_choice {
             ToolChoice::None if !prompt.tools.is_empty() => json!({ "type": "none" }),
             ToolChoice::Auto | ToolChoice::None => Value::Null,

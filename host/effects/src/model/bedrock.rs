@@ -15,10 +15,14 @@ pub(super) struct Bedrock;
 
 /// Bedrock has no way to forbid tools, and refuses their blocks if none is offered. So they become text.
 fn blocks(prompt: &Prompt, message: &Message, has_tools: bool) -> Vec<Value> {
-    let image = |Image { media_type, base64 }: &Image| json!({ "image": { "format": media_type.trim_start_matches("image/"), "source": { "bytes": base64 } } });
+    let image = |Image { media_type, base64 }: &Image| {
+        let format = media_type.trim_start_matches("image/");
+        json!({ "image": { "format": format, "source": { "bytes": base64 } } })
+    };
     let call = |ToolProposal { id, name, arguments }: &ToolProposal| match has_tools {
         true => {
-            json!({ "toolUse": { "toolUseId": sendable(id), "name": sendable(name), "input": as_arguments(arguments) } })
+            let input = as_arguments(arguments);
+            json!({ "toolUse": { "toolUseId": sendable(id), "name": sendable(name), "input": input } })
         }
         false => json!({ "text": format!("(called {name} with {arguments})") }),
     };

@@ -86,6 +86,12 @@ impl Draft {
         &mut self.opaque[position].1
     }
 
+    pub fn bytes_beside_text(&self) -> u64 {
+        let reasoning = self.opaque.iter().filter_map(|(_, part)| part.as_object()).flat_map(|part| part.values());
+        let arguments = self.calls.iter().map(|call| call.arguments.as_str());
+        arguments.chain(reasoning.map(text)).map(|written| written.len() as u64).sum()
+    }
+
     pub fn check_size(&self) -> Result<(), Setback> {
         match self.calls.len().max(self.opaque.len()) > MOST_PARTS {
             true => Err(Setback::malformed(format_args!("it has more than {MOST_PARTS} parts"))),

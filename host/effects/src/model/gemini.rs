@@ -74,7 +74,7 @@ impl Dialect for Gemini {
     }
 
     fn chat(&self, prompt: &Prompt) -> Post {
-        let tool = |ToolOffer { name, description, parameters }: &ToolOffer| json!({ "name": name, "description": description, "parametersJsonSchema": parameters });
+        let tool = |it: &ToolOffer| json!({ "name": it.name, "description": it.description, "parametersJsonSchema": it.parameters });
         let declared = Vec::from_iter(prompt.tools.iter().map(tool));
         let calling = match &prompt.tool_choice {
             ToolChoice::None if !declared.is_empty() => Some(json!({ "mode": "NONE" })),

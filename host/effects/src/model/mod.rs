@@ -84,10 +84,17 @@ impl Models {
         let grant = attempt.grants.service_access(Service::Model, call.model()).map_err(Denial::Refused)?;
         let schema = check_request(call).map_err(Denial::Refused)?;
         let (name, catalog) = (meter.instead.as_deref().unwrap_or(call.model()), self.catalog.lock().clone());
-        let mut models = catalog.resolve(name, &node.plugin_name, Some(&node.node_type)).map_err(Denial::Refused)?;
-        if let (Some(place), None) = (grant.at.last(), &meter.instead) {
+        let resolve = |name: &str| catalog.resolve(name, &node.plugin_name, Some(&node.node_type));
+        let mut models = resolve(name).map_err(Denial::Refused)?;
+        // A fork's model needs no grant of its own, but the terms of one hold.
+        let terms = attempt.grants.service_access(Service::Model, name).ok();
+        if let Some(place) = terms.as_ref().and_then(|terms| terms.at.last()) {
             models[0] = Arc::new(models[0].at(place).map_err(Denial::Refused)?);
         }
+        let mut asked = terms.iter().flat_map(|terms| &terms.asked_as).filter_map(|name| resolve(name).ok());
+        let ask = grant.ask
+            || terms.as_ref().is_some_and(|terms| terms.ask)
+            || asked.any(|asked| models.iter().any(|model| model.title() == asked[0].title()));
 
         let (mut index, mut first_denial) = (meter.dials().given_up.min(models.len() - 1), None);
         let remote = loop {
@@ -107,7 +114,12 @@ impl Models {
             None => None,
         };
         let (model, has_fallback) = (models[index].clone(), index + 1 < models.len());
-        meter.dials().quote = Some(quote(call, &model));
+        {
+            let dials = &mut *meter.dials();
+            // Two models' vectors cannot be compared.
+            dials.embedded.take_if(|kept| kept.provider != model.provider.name || kept.model != model.name);
+            dials.quote = Some(quote(call, &model, dials.embedded.as_ref().map_or(0, |kept| kept.vectors.len())));
+        }
         let longest_pause = attempt.limits.time(Limit::EffectTime);
         let one = Try { call: call.clone(), schema, model, has_fallback, remote, meter, longest_pause };
         let action = Box::pin(async move {
@@ -118,7 +130,7 @@ impl Models {
             }
         });
         let intent = Intent { class: Class::Repeatable, disk_bytes: 0, prior: bytes::Bytes::new() };
-        Ok(Permit { intent: Some(intent), ask: grant.ask, digest_only: false, action })
+        Ok(Permit { intent: Some(intent), ask, digest_only: false, action })
     }
 
     async fn reach(
@@ -161,14 +173,18 @@ fn max_tokens(chat: &Chat, model: &Model) -> u64 {
     chat.max_tokens.or(model.max_tokens).unwrap_or(model.provider.max_tokens).into()
 }
 
-fn quote(call: &ModelCall, model: &Model) -> Quote {
+/// `embedded` is how many of the texts have their vectors already.
+fn quote(call: &ModelCall, model: &Model, embedded: usize) -> Quote {
     /// What a provider adds: to a request, to each message, and to teach a model its tools.
     const MOST_FRAMING: [u64; 3] = [64, 16, 1024];
     /// The most tokens that an image comes to, and the usual number.
     const IMAGE: [u64; 2] = [50_000, 1_600];
     let length = |json: serde_json::Result<Vec<u8>>| json.map_or(0, |json| json.len());
     let (bytes, messages, images, has_tools, most_output) = match call {
-        ModelCall::Embed(embed) => (embed.texts.iter().map(String::len).sum(), embed.texts.len(), 0, false, 0),
+        ModelCall::Embed(embed) => {
+            let texts = &embed.texts[embedded..];
+            (texts.iter().map(String::len).sum(), texts.len(), 0, false, 0)
+        }
         ModelCall::Chat(chat) => {
             let has_tools = !chat.tools.is_empty() || chat.schema.is_some();
             let mut bytes = if has_tools { length(serde_json::to_vec(&(&chat.tools, &chat.schema))) } else { 0 };

@@ -7,7 +7,7 @@ use super::{
     catalog::Model,
     dialect::{Dialect, Embedder, Post},
     draft::{Call, Draft, Ending, append, count, items, text},
-    prompt::{Prompt, object, sendable},
+    prompt::{Prompt, as_arguments, object, sendable},
     providers::Structured,
     setback::Setback,
 };
@@ -21,7 +21,10 @@ fn image(Image { media_type, base64 }: &Image) -> Value {
 }
 
 fn message(prompt: &Prompt, message: &Message) -> Value {
-    let call = |ToolProposal { id, name, arguments }: &ToolProposal| json!({ "id": id, "type": "function", "function": { "name": sendable(name), "arguments": arguments.to_string() } });
+    let call = |ToolProposal { id, name, arguments }: &ToolProposal| {
+        let function = json!({ "name": sendable(name), "arguments": as_arguments(arguments).to_string() });
+        json!({ "id": id, "type": "function", "function": function })
+    };
     match message.role {
         Role::Tool => {
             let content = format!("{}{}", if message.is_error { "Error: " } else { "" }, message.text);
@@ -90,7 +93,7 @@ fn read_call(position: usize, part: &Value, draft: &mut Draft) {
 impl Dialect for OpenAi {
     fn chat(&self, prompt: &Prompt) -> Post {
         let Prompt { chat, model, .. } = prompt;
-        let tool = |ToolOffer { name, description, parameters }: &ToolOffer| json!({ "type": "function", "function": { "name": name, "description": description, "parameters": parameters } });
+        let tool = |tool: &ToolOffer| json!({ "type": "function", "function": tool });
         let tool_choice = match &prompt.tool_choice {
             ToolChoice::None if !prompt.tools.is_empty() => "none".into(),
             ToolChoice::Auto | ToolChoice::None => Value::Null,

@@ -96,6 +96,8 @@ fn parameters(schema: &Value) -> Value {
     let mut keywords = schema.as_object().cloned().unwrap_or_default();
     keywords.shift_remove("$schema");
     keywords.entry("type").or_insert("object".into());
+    // MCP lets a tool without parameters leave it out, and OpenAI then refuses the whole request.
+    keywords.entry("properties").or_insert_with(|| json!({}));
     keywords.into()
 }
 
@@ -167,7 +169,7 @@ impl<'a> Prompt<'a> {
     }
 }
 
-/// For the APIs that take nothing else as arguments.
+/// Providers take nothing else as arguments, even where their own model wrote it.
 pub(super) fn as_arguments(arguments: &Value) -> Value {
     if arguments.is_object() { arguments.clone() } else { json!({}) }
 }

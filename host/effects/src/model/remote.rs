@@ -118,26 +118,38 @@ impl Remote {
         gather(frames::read(&kind, chunks), dialect, self.scrubber(SHORTEST_REAL_KEY), meter).await
     }
 
+    /// It goes on from where an earlier attempt stopped.
     pub async fn embed(&self, model: &Model, texts: &[String], meter: &Meter) -> Result<Embeddings, Setback> {
         let embedder = dialect::of(model.provider.api).embedder();
         let embedder = embedder.ok_or_else(|| Remedy::Fallback.of(Failure::invalid("it makes no embeddings")))?;
-        let (mut vectors, mut usage, deadline) = (Vec::new(), Some(Usage::default()), self.deadline());
-        for batch in texts.chunks(embedder.batch(model)) {
+        let (mut usage, deadline) = (Some(Usage::default()), self.deadline());
+        let none = || Embeddings {
+            vectors: Vec::new(),
+            provider: model.provider.name.into(),
+            model: model.name.clone(),
+            usage: Some(Usage::default()),
+        };
+        let done = meter.dials().embedded.get_or_insert_with(none).vectors.len();
+        for batch in texts[done..].chunks(embedder.batch(model)) {
             let mut answer = self.post(model, embedder.embed(model, batch), meter, deadline).await?;
             let body = deadline.bound(answer.rest(self.limits.get(Limit::Value))).await;
             let body = body.map_err(|failure| Remedy::Fallback.of(failure))?.map_err(Setback::cut_off)?;
             self.limits.check(Limit::Value, body.len() as u64).map_err(|failure| Remedy::None.of(failure))?;
             let reply = frames::parse(&body)?;
             let (given, tokens) = embedder.vectors(&reply);
-            usage = usage
-                .zip(tokens)
-                .map(|(sum, more)| Usage { input_tokens: sum.input_tokens.saturating_add(more), ..sum });
+            let add =
+                |sum: Option<Usage>| Some(Usage { input_tokens: sum?.input_tokens.saturating_add(tokens?), ..sum? });
+            usage = add(usage);
             meter.dials().consumed = usage.map_or(Consumed::Unknown, Consumed::Known);
             let given = given.into_iter().map(dialect::vector).collect::<Option<Vec<_>>>();
             let given = given.filter(|given| given.len() == batch.len());
-            vectors.extend(given.ok_or_else(|| Setback::malformed("it does not have a vector for each text"))?);
+            let given = given.ok_or_else(|| Setback::malformed("it does not have a vector for each text"))?;
+            let dials = &mut *meter.dials();
+            let kept = dials.embedded.get_or_insert_with(none);
+            kept.vectors.extend(given);
+            (kept.usage, dials.attempts) = (add(kept.usage), 0);
         }
-        Ok(Embeddings { vectors, provider: model.provider.name.into(), model: model.name.clone(), usage })
+        Ok(meter.dials().embedded.take().unwrap_or_else(none))
     }
 
     fn deadline(&self) -> Deadline {
@@ -180,6 +192,7 @@ pub(super) async fn gather(
             if let Some((usage, _)) = draft.usage.as_ref().filter(|_| draft.ending.is_some()) {
                 meter.dials().consumed = Consumed::Known(*usage);
             }
+            meter.dials().unshown = draft.bytes_beside_text();
             pass_on(&mut scrubber, &std::mem::take(&mut draft.text), false, &mut shown, meter);
         }
         Ok(())

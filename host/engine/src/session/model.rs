@@ -103,7 +103,8 @@ impl Caller {
         }
     }
 
-    /// In a fleet another worker may own the run above, so there a child run has [its share](Guard::limits_of_child_run).
+    /// In a fleet another worker may own the run above, so there a child run has
+    /// [its share](Guard::limits_of_child_run).
     async fn payers(&self) -> Vec<Payer> {
         let mut payers = vec![Payer { run: self.run.clone(), node: self.node, _loaded: None }];
         let mut above = self.run.lock().state.launch.parent.filter(|_| self.run.engine.0.store.fleet().is_none());
@@ -212,17 +213,22 @@ fn output_room(limits: &Limits, used: Charge, input: u64, price: Option<Price>) 
 
 impl Drop for Metered {
     fn drop(&mut self) {
-        let (usage, remarks) = {
+        let (usage, remarks, unshown) = {
             let dials = &mut *self.meter.dials();
             dials.remarks.pause_ms = dials.pause.map(|pause| pause.as_millis() as u64);
-            (std::mem::take(&mut dials.consumed), std::mem::take(&mut dials.remarks))
+            (
+                std::mem::take(&mut dials.consumed),
+                std::mem::take(&mut dials.remarks),
+                std::mem::take(&mut dials.unshown),
+            )
         };
         let (price, shown) = (self.quote.price, self.payers[0].run.feed.streams.end(self.call));
         let (cost, charge) = match usage {
             Consumed::Nothing => (None, Charge::default()),
             Consumed::Known(usage) => (price.map(|price| price.of(&usage)), Charge::of(&usage, price)),
             Consumed::Unknown => {
-                let (input_tokens, output_tokens) = (self.quote.likely_input, shown.div_ceil(BYTES_PER_TOKEN));
+                let (input_tokens, output_tokens) =
+                    (self.quote.likely_input, (shown + unshown).div_ceil(BYTES_PER_TOKEN));
                 (None, Charge::of(&Usage { input_tokens, output_tokens, ..Usage::default() }, price))
             }
         };

@@ -96,7 +96,7 @@ impl Rig {
             Acted::Replied(EffectReply::Http(reply), verdict) => Ok((reply, verdict)),
             Acted::Replied(other, _) => panic!("{other:?}"),
             Acted::Lost { why, .. } => panic!("lost: {why}"),
-            Acted::NotYet { .. } => panic!("a request is never put off"),
+            Acted::NotYet => panic!("a request is never put off"),
         }
     }
 
