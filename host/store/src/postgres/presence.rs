@@ -85,7 +85,10 @@ impl Presence {
                 self.news.send_replace(());
                 Notice::News(run.parse().ok()?, data_encoding::HEXLOWER.decode(standing.as_bytes()).ok()?.into())
             }
-            ("freed", _) => return Some(self.freed.send_replace(())),
+            ("freed", _) => {
+                self.freed.send_replace(());
+                return None;
+            }
             _ => return None,
         };
         self.notices.send(notice).ok().map(drop)
