@@ -194,6 +194,32 @@ async function search({ page, see, start }, run) {
   await see(page, "folded");
 }
 
+export async function deciding(rig) {
+  const { page, start } = rig;
+  const long = await start("web_sign", { office: `${"x".repeat(5000)} and the end`, payments: 1 });
+  await page.goto("/inbox");
+  await shows(page, ".cut", "This is only the start");
+  await counts(page, "main form", 0);
+  await follow(page, "See all of it to decide");
+  await shows(page, ".item .code", "and the end");
+  await page.getByLabel("Reason").fill("too long");
+  await page.getByLabel("Reason").press("Enter");
+  await follow(page, "See the run");
+  await shows(page, "#panel .callout", "rejected by tester: too long");
+  assert.ok(page.url().endsWith(long));
+
+  const bank = await openBank(rig);
+  await rig.plane("run", rig.guests, "web_pay", "--bank", bank.url, "--id", "1");
+  await page.goto("/runs/last/fork");
+  await page.getByLabel("id", { exact: true }).fill("2");
+  await press(page, "Fork");
+  await page.getByLabel("A reply to stand in").fill("as if paid");
+  await rig.see(page, "proposal");
+  await press(page, "Stand in");
+  await shows(page, "#panel .code", '"as if paid"');
+  assert.deepEqual(bank.paid, [1]);
+}
+
 export async function streaming(rig) {
   const { page } = rig;
   let finish;

@@ -37,7 +37,7 @@ export async function withRig({ program, guests, home }, scenario) {
     guests: resolve(guests),
     /** Offers the guests. `more` goes on in their section. */
     configure(more = "") {
-      const offer = `[plugins.guests]\npath = ${JSON.stringify(rig.guests)}\nexpose = true\n`;
+      const offer = `[plugins.guests]\npath = ${JSON.stringify(rig.guests)}\nexpose = "*"\n`;
       writeFileSync(join(home, "config.toml"), `[server]\nlisten = "127.0.0.1:0"\n${offer}${more}`);
     },
     start: (node, input, ...flags) => plane("run", "-d", rig.guests, node, "--input", JSON.stringify(input), ...flags),

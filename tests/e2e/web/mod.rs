@@ -24,6 +24,11 @@ fn a_run_is_started_watched_decided_retried_forked_and_compared() {
 }
 
 #[test]
+fn a_long_request_is_decided_only_whole_and_a_proposal_gets_a_stand_in() {
+    in_chromium("deciding");
+}
+
+#[test]
 fn tokens_stream_and_then_have_a_cost() {
     in_chromium("streaming");
 }

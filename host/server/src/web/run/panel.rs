@@ -201,8 +201,8 @@ fn exchange(call: &Exchange) -> Markup {
                 span.hint.problem[is_wrong] { (brief(call.answered.as_deref().unwrap_or("no reply yet"), 120)) }
             }
             @for decision in &call.decisions { p.hint { (brief(decision, 200)) } }
-            (loaded(&call.request, |request| as_json(request)))
-            @if let Some(reply) = &call.reply { (loaded(reply, |reply| as_json(reply))) }
+            (loaded(&call.request, as_json))
+            @if let Some(reply) = &call.reply { (loaded(reply, as_json)) }
         }
     }
 }
