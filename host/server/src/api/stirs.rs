@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Caller, Request, Role};
 use crate::{Runtime, views::find_run};
 
-/// Purges, and the commits of other processes on the same store, are not announced.
+/// Purges are not announced, nor is a run on another machine until it waits or ends.
 const LONGEST_QUIET: Duration = Duration::from_secs(5);
 
 /// It goes on until its caller or the runtime leaves.
