@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Sets plane up on Cloud Run, with Cloud Tasks and Cloud SQL. It has not been run against Google Cloud.
-# IMAGE is the repository's Dockerfile, built and pushed to a registry that the project can read.
+# IMAGE is the Dockerfile at the repository's root, built and pushed to a registry that the project can read.
 set -euo pipefail
 [ $# = 3 ] || { echo "usage: $0 PROJECT REGION IMAGE" >&2; exit 2; }
 project=$1 region=$2 image=$3
@@ -39,7 +39,7 @@ start="ln -sf /config/config.toml /var/lib/plane/config.toml && exec plane serve
 start+=" --tasks projects/$project/locations/$region/queues/plane --account $account"
 # plane checks each caller itself: tasks by their OIDC tokens, and people by plane's.
 gcloud run deploy plane --region="$region" --image="$image" --service-account="$account" --allow-unauthenticated \
-    --execution-environment=gen2 --memory=2Gi --concurrency=40 --max-instances=5 --timeout=300 \
+    --execution-environment=gen2 --memory=2Gi --concurrency=40 --max-instances=5 --timeout=300 --session-affinity \
     --add-cloudsql-instances="$database" \
     --set-secrets=PLANE_STORE=plane-store:latest,/config/config.toml=plane-config:latest \
     --command=/bin/sh --args="-c,$start"

@@ -23,16 +23,14 @@ services:
     restart: unless-stopped
 
   worker:
-    build:
-      context: ..
-      dockerfile: deploy/Dockerfile
+    build: ..
     command: [worker]
     environment:
       # The network between these containers is private.
       PLANE_STORE: postgres://plane@database/plane?sslmode=disable
       PGPASSWORD: ${PGPASSWORD}
     # The workers share a home, and so a key, a config.toml and compiled code.
-    volumes: ["home:/home/plane/.plane"]
+    volumes: ["home:/var/lib/plane"]
     depends_on:
       database: { condition: service_healthy }
     deploy: { replicas: 3 }
