@@ -122,12 +122,6 @@ impl Outside {
         *self.0.models.catalog.lock() = Arc::new(catalog);
     }
 
-    /// Refuses grants under which a guest could read the file of a model's key.
-    pub fn check_model_keys(&self, grants: &Grants) -> Result<(), Failure> {
-        let secrets = self.0.models.catalog.lock().secrets().cloned().collect();
-        Grants { files: grants.files.clone(), secrets, ..Grants::default() }.check_exposure()
-    }
-
     pub fn set_mail_server(&self, server: Option<MailServer>) {
         *self.0.mail.lock() = server.map(Arc::new);
     }
@@ -175,7 +169,14 @@ impl Outside {
 impl World for Outside {
     fn enter(&self, node: NodeContext) -> Arc<dyn Effects> {
         let files = self.0.files.session().behind(node.in_fork.then(|| self.overlay(node.run)));
-        Arc::new(Session { files, http: OnceLock::new(), shared: self.0.clone(), node })
+        Arc::new(Session { files, http: OnceLock::new(), interrupted: OnceLock::new(), shared: self.0.clone(), node })
+    }
+
+    fn check_exposure(&self, grants: &Grants) -> Result<(), Failure> {
+        let mut secrets = Vec::from_iter(self.0.models.catalog.lock().secrets().cloned());
+        secrets.extend(self.0.mail.lock().as_ref().and_then(|server| server.password().cloned()));
+        Grants { files: grants.files.clone(), secrets, ..Grants::default() }.check_exposure()?;
+        self.0.tools.check_exposure(grants)
     }
 
     async fn purge(&self, run: RunId) {
@@ -190,6 +191,8 @@ struct Session {
     node: NodeContext,
     files: FileSession,
     http: OnceLock<Arc<HttpSession>>,
+    /// The tool calls that wait for a person, once the node has used a tool. No other worker could finish them.
+    interrupted: OnceLock<Arc<tools::Interrupted>>,
 }
 
 #[async_trait]
@@ -219,7 +222,10 @@ impl Effects for Session {
                 Ok(traceless(async move { applied(config.map(EffectReply::Config)) }))
             }
             Effect::Program(call) => programs::check(call, &attempt, &self.files).await.map_err(Denial::Refused),
-            Effect::Tool(call) => Box::pin(tools::check(&self.shared.tools, &run(), call, &attempt)).await,
+            Effect::Tool(call) => {
+                self.interrupted.get_or_init(|| run().interrupted.clone());
+                Box::pin(tools::check(&self.shared.tools, &run(), call, &attempt)).await
+            }
             Effect::Agent(call) => agents::check(self.shared.http.clone(), run(), call, &attempt).await,
             Effect::Mail(mail) => {
                 let server = self.shared.mail.lock().clone();
@@ -234,7 +240,9 @@ impl Effects for Session {
     }
 
     fn holds_open(&self) -> bool {
-        self.files.holds_open() || self.http.get().is_some_and(|http| http.holds_open())
+        self.files.holds_open()
+            || self.http.get().is_some_and(|http| http.holds_open())
+            || self.interrupted.get().is_some_and(|calls| !calls.is_empty())
     }
 
     async fn has_changed(&self, call: &FileCall, grants: &Grants) -> bool {

@@ -68,6 +68,10 @@ impl MailServer {
         Ok(Self { host, port: url.port().unwrap_or(usual_port), starts_secure, from, login: login.transpose()? })
     }
 
+    pub(crate) fn password(&self) -> Option<&SecretGrant> {
+        self.login.as_ref().map(|(_, password)| password)
+    }
+
     async fn connect(&self, credentials: Option<Credentials>) -> Result<AsyncSmtpConnection, smtp::Error> {
         let (name, hello) = (self.host.to_string().replace(['[', ']'], ""), ClientId::default());
         let tls = || TlsParameters::new_rustls(name.clone());
@@ -127,7 +131,7 @@ pub(crate) async fn check(
         let mut link = match timeout_at(deadline, server.connect(credentials)).await {
             Ok(Ok(link)) => link,
             Ok(Err(error)) => {
-                server.login.iter().for_each(|(_, password)| run.keyring.distrust(password));
+                server.password().into_iter().for_each(|password| run.keyring.distrust(password));
                 // Its words on a login could hold the password in any encoding.
                 let code = error.status().filter(|_| login.is_some());
                 let why =

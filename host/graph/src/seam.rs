@@ -87,6 +87,11 @@ pub trait World: Send + Sync {
     /// sandbox, so a later effect may name a file or a response that it has never seen.
     fn enter(&self, node: NodeContext) -> Arc<dyn Effects>;
 
+    /// Refuses grants under which a guest could reach the credentials or the code of the operator's services.
+    fn check_exposure(&self, _grants: &Grants) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// Forgets whatever was kept for a run that has been deleted.
     async fn purge(&self, run: RunId);
 }

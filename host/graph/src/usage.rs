@@ -15,7 +15,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smol_str::SmolStr;
 
-use crate::{Failure, Json, Seq, model::Usage};
+use crate::{
+    Failure, Json, Seq,
+    model::{Embeddings, Usage},
+};
 
 /// Billionths of the unit that prices are written in. In JSON it is a number of whole units.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
@@ -290,9 +293,13 @@ pub struct Dials {
     pub attempts: u32,
     /// It has turned down a request that had no key.
     pub wants_key: bool,
+    /// Of the first texts, which earlier attempts have paid for.
+    pub embedded: Option<Embeddings>,
     /// The rest is about the latest attempt.
     pub quote: Option<Quote>,
     pub consumed: Consumed,
+    /// The bytes that it has written beside its text, in tool calls and reasoning.
+    pub unshown: u64,
     pub remarks: Remarks,
     /// Present if another attempt is to follow, after this long.
     pub pause: Option<Duration>,

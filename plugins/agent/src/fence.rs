@@ -61,7 +61,11 @@ fn start(state: &mut State, proposal: &ToolCall, sharers: &mut u32) -> Result<St
     if !arguments.is_object() {
         return Err(because(FailureKind::Invalid, "its arguments are not a JSON object"));
     }
-    schemas::check(&tool.offer.parameters, arguments).map_err(|failure| failure.context("its arguments are wrong"))?;
+    let mut schema = tool.offer.parameters.clone();
+    if matches!(tool.target, Target::Mcp(_)) {
+        drop_lookarounds(&mut schema);
+    }
+    schemas::check(&schema, arguments).map_err(|failure| failure.context("its arguments are wrong"))?;
     if used.calls >= most.calls || used.turns >= most.turns {
         return Err(because(FailureKind::Limit, "the budget is used up; answer with what you have"));
     }
@@ -91,6 +95,19 @@ fn start(state: &mut State, proposal: &ToolCall, sharers: &mut u32) -> Result<St
     let (child, given) = (call.spawn()?, share.unwrap_or_default());
     *used = Budget { turns: used.turns + given.turns, calls: used.calls + given.calls + 1 };
     Ok((child, share))
+}
+
+/// The host checks no pattern that needs backtracking, as Zod's for an e-mail address does. The server still will.
+fn drop_lookarounds(schema: &mut Value) {
+    let looks_around = |pattern: &str| ["(?=", "(?!", "(?<=", "(?<!"].iter().any(|start| pattern.contains(start));
+    match schema {
+        Value::Object(keywords) => {
+            keywords.retain(|key, value| key != "pattern" || !value.as_str().is_some_and(looks_around));
+            keywords.values_mut().for_each(drop_lookarounds);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_lookarounds),
+        _ => {}
+    }
 }
 
 /// What the model is to hear of an outcome. A delegate that succeeded gives back what it did not use.

@@ -23,7 +23,12 @@ pub(super) async fn fetch(link: &Link) -> Result<Value, Fault> {
     let url = if url.path().ends_with(".json") { url.clone() } else { below(url, WELL_KNOWN) };
     link.check(&url)?;
     let received = link.request("GET", url.clone(), None, None).await?;
-    received.json(&link.agent).map_err(|mut fault| {
+    // Otherwise a node could read any JSON at the agent's host, and with the agent's secret.
+    let card = received.json(&link.agent).and_then(|card| {
+        let is_card = card["supportedInterfaces"].is_array() || card["skills"].is_array();
+        is_card.then_some(card).ok_or_else(|| Failure::error("it is not an agent's card").into())
+    });
+    card.map_err(|mut fault| {
         fault.failure = fault.failure.context(format_args!("its card at {}", shorten(url.path(), 200)));
         fault.failure.hint.get_or_insert_with(|| "give the URL that its card lies under, or the card's own".into());
         fault

@@ -91,7 +91,7 @@ pub(crate) async fn check(call: &Invocation, attempt: &Attempt<'_>, files: &File
         files.refuse_homes(reached.cloned().collect()).await?;
     }
     let turn = AT_ONCE.acquire().await;
-    let run = Running { stdin: call.stdin.clone(), timeout_ms: call.timeout_ms, limits: attempt.limits.clone() };
+    let run = Running { stdin: call.stdin.clone(), timeout_ms: call.timeout_ms, limits: *attempt.limits };
     let (name, terms) = (grant.name, grant.program);
     Ok(Permit {
         intent: Some(Intent { class, disk_bytes: 0, prior: bytes::Bytes::new() }),

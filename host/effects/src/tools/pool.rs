@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use plane_graph::limits::Limit;
+use plane_graph::{Failure, grants::Grants, limits::Limit};
 use tokio::time::{Instant, timeout};
 
 use super::{
@@ -59,6 +59,11 @@ impl Pool {
             (server.name.clone(), same.unwrap_or_else(|| Arc::new(Served::new(server))))
         });
         *known = kept.collect();
+    }
+
+    pub fn check_exposure(&self, grants: &Grants) -> Result<(), Failure> {
+        let all = self.servers.lock().clone();
+        all.values().try_for_each(|served| served.server.check_exposure(grants))
     }
 
     pub(super) fn server(&self, name: &str) -> Option<Arc<Served>> {

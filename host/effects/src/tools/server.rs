@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 
 use plane_graph::{
     Failure,
-    grants::{EnvGrant, SecretGrant},
+    grants::{Access, EnvGrant, Grants, SecretGrant},
 };
 use url::Url;
 
 use crate::SecretValue;
+
+/// An argument that ends so is code that the server runs.
+const SCRIPTS: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "jar"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolServer {
@@ -85,6 +88,25 @@ impl ToolServer {
     /// In the order of its settings.
     pub fn secrets(&self) -> impl Iterator<Item = &SecretGrant> {
         self.settings.iter().flat_map(|(_, template)| template.secrets())
+    }
+
+    /// Refuses grants under which a guest could read its secrets, or start it and rewrite it.
+    pub(super) fn check_exposure(&self, grants: &Grants) -> Result<(), Failure> {
+        let secrets = self.secrets().cloned().collect();
+        Grants { files: grants.files.clone(), secrets, ..Grants::default() }.check_exposure()?;
+        let (Address::Program { command, args, directory }, true) = (&self.address, self.is_granted(grants)) else {
+            return Ok(());
+        };
+        let scripts = args.iter().map(|arg| directory.join(arg));
+        let scripts = scripts.filter(|path| SCRIPTS.iter().any(|it| path.extension().is_some_and(|end| end == *it)));
+        for code in scripts.chain(command.is_absolute().then(|| command.clone())) {
+            if let Some(grant) = grants.files.iter().find(|it| it.access == Access::Write && it.exposes(&code)) {
+                let (name, code) = (&self.name, code.display());
+                let message = format!("`{grant}` would let the plugin rewrite {code}, which the server `{name}` runs");
+                return Err(Failure::invalid(message).hint("move the server out of what is granted"));
+            }
+        }
+        Ok(())
     }
 
     /// Its URL, unless it is a program or the operator gives it an `Authorization` header.

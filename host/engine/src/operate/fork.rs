@@ -122,6 +122,7 @@ impl Engine {
             (settings.grants, settings.agreed) = (grants.clone(), None);
         }
         settings.grants.check_exposure()?;
+        self.0.world.check_exposure(&settings.grants)?;
 
         let mut config = state.launch.fork.as_ref().map(|fork| fork.config.clone()).unwrap_or_default();
         config.extend(new.config.clone());

@@ -24,7 +24,11 @@ use serde::{Deserialize, Serialize};
 pub use upgrade::{Moved, Upgraded};
 pub(crate) use upgrade::{named_builds, new_builds};
 
-use crate::{Engine, fleet::{Errand, Reached}, run::Guard};
+use crate::{
+    Engine,
+    fleet::{Errand, Reached},
+    run::Guard,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum Cancelled {
@@ -52,6 +56,7 @@ impl Resume {
         let mut settings = Settings::clone(&run.settings);
         settings.grants.extend(self.grants.clone());
         settings.grants.check_exposure()?;
+        run.run.engine.0.world.check_exposure(&settings.grants)?;
         settings.limits = settings.limits.with(&self.limits)?;
         Ok(Some(settings).filter(|settings| *settings != *run.settings))
     }

@@ -119,6 +119,9 @@ pub struct ServiceGrant {
     /// For an agent: where its name may lead, as in a network grant. For a model: its base URL, or its script.
     pub at: Vec<String>,
     pub program: ProgramTerms,
+    /// For a model that only `*` allowed: the names that are asked about, since it may be one of them by another name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asked_as: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -142,7 +145,8 @@ impl ServiceGrant {
         if service == Exec && name == ALL {
             return Err(Failure::invalid("programs are granted one by one").hint("give each a flag of its own"));
         }
-        let mut grant = Self { service, name, ask, class: None, at: Vec::new(), program: ProgramTerms::default() };
+        let (at, program, asked_as) = Default::default();
+        let mut grant = Self { service, name, ask, class: None, at, program, asked_as };
         for (option, value) in options {
             match (service, option.as_str(), value) {
                 (_, "ask", None) => grant.ask = true,
@@ -199,9 +203,21 @@ pub(super) fn narrow(grants: &[ServiceGrant], keep: &[(Service, String)]) -> Vec
     for grant in grants {
         let names = keep.iter().filter(|(service, _)| *service == grant.service);
         let names = names.filter_map(|(service, name)| service.intersect(&grant.name, name));
-        super::add_new(&mut kept, names.map(|name| ServiceGrant { name, ..grant.clone() }));
+        super::add_new(
+            &mut kept,
+            names.map(|name| ServiceGrant { name, asked_as: asked_as(grants, grant), ..grant.clone() }),
+        );
     }
     kept
+}
+
+fn asked_as(grants: &[ServiceGrant], grant: &ServiceGrant) -> Vec<String> {
+    let mut names = grant.asked_as.clone();
+    if grant.service == Service::Model && grant.name == ALL {
+        let asked = grants.iter().filter(|it| it.service == Service::Model && it.ask && it.name != ALL);
+        super::add_new(&mut names, asked.map(|it| it.name.clone()));
+    }
+    names
 }
 
 /// The latest grant that covers `name`, made as careful as any other that does.
@@ -219,5 +235,8 @@ pub(super) fn access(grants: &[ServiceGrant], service: Service, name: &str) -> R
     })?;
     grant.ask = covering().any(|it| it.ask);
     grant.class = covering().filter_map(|it| it.class).max();
+    // Otherwise a grant that names no place would send a private model's requests to its provider.
+    grant.at = covering().rfind(|it| !it.at.is_empty()).map(|it| it.at.clone()).unwrap_or_default();
+    grant.asked_as = covering().map(|it| asked_as(grants, it)).min_by_key(Vec::len).unwrap_or_default();
     Ok(grant)
 }

@@ -31,6 +31,15 @@ fn a_name_covers_whole_parts_only() {
     assert_eq!(Vec::from_iter(allowed.map(|it| it.1)), ["git", "git/log", "git/push", "x@a.test"]);
 }
 
+#[test]
+fn a_step_that_keeps_another_name_for_a_model_keeps_the_asks() {
+    let given = granting([((Service::Model, "*"), false), ((Service::Model, "gpt-5"), true)]);
+    let narrowed =
+        ["model=*", "model=openai/gpt-5"].iter().fold(given, |it, keep| it.narrow(&[keep.to_string()]).unwrap());
+    let narrowed = narrowed.narrow(&["model=*".into()]).unwrap();
+    assert_eq!(narrowed.service_access(Service::Model, "openai/gpt-5").unwrap().asked_as, ["gpt-5"]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() })]
 

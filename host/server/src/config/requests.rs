@@ -8,6 +8,7 @@ use plane_graph::{
     event::{Pin, Settings},
     grants::Target,
     limits::Limits,
+    seam::World,
 };
 use serde::{Deserialize, Serialize};
 
@@ -50,8 +51,7 @@ impl Runtime {
         }
         permissions.extend(start.permissions.clone());
         permissions.grants.check_exposure()?;
-        self.config.last_good().check_tool_exposure(&permissions.grants)?;
-        self.outside.check_model_keys(&permissions.grants)?;
+        self.outside.check_exposure(&permissions.grants)?;
         permissions.grants.set_umask(start.umask);
         let agreed = start.agreed.as_ref().map(|agreed| serde_json::json!(agreed));
         Ok(Settings { agreed, grants: permissions.grants, limits: Limits::default().with(&permissions.limits)? })

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use plane_effects::tools::{Address, OAuth, Template, ToolServer};
 use plane_graph::{
     Failure,
-    grants::{Access, Grants, SecretGrant, SecretSource, Service, Target},
+    grants::{Grants, SecretGrant, SecretSource, Service, Target},
     text::suggest,
 };
 
@@ -15,8 +15,6 @@ use crate::permissions::Permission;
 const PROGRAM_KEYS: [&str; 5] = ["command", "args", "directory", "env", "handshake"];
 const URL_KEYS: [&str; 4] = ["url", "headers", "oauth", "handshake"];
 const OAUTH_KEYS: [&str; 5] = ["issuer", "client-id", "client-secret", "scopes", "port"];
-/// An argument that ends so is code that the server runs.
-const SCRIPTS: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "jar"];
 
 /// A relative path to a secret starts beside `file`.
 pub fn read(table: &Entry, file: &Path) -> Result<Vec<ToolServer>, Failure> {
@@ -150,27 +148,6 @@ impl Config {
             true => variables(self.tools.iter()),
             false => self.tool_variables(grants),
         }
-    }
-
-    /// Refuses grants under which a guest could read a server's secret, or rewrite a server that it can start.
-    pub(super) fn check_tool_exposure(&self, grants: &Grants) -> Result<(), Failure> {
-        let secrets = self.tools.iter().flat_map(ToolServer::secrets).cloned().collect();
-        Grants { files: grants.files.clone(), secrets, ..Grants::default() }.check_exposure()?;
-        for server in self.tools.iter().filter(|server| server.is_granted(grants)) {
-            let Address::Program { command, args, directory } = &server.address else { continue };
-            let scripts = args.iter().map(|arg| directory.join(arg));
-            let scripts =
-                scripts.filter(|path| SCRIPTS.iter().any(|it| path.extension().is_some_and(|end| end == *it)));
-            for code in scripts.chain(command.is_absolute().then(|| command.clone())) {
-                if let Some(grant) = grants.files.iter().find(|it| it.access == Access::Write && it.exposes(&code)) {
-                    let (name, code) = (&server.name, code.display());
-                    let message =
-                        format!("`{grant}` would let the plugin rewrite {code}, which the server `{name}` runs");
-                    return Err(Failure::invalid(message).hint("move the server out of what is granted"));
-                }
-            }
-        }
-        Ok(())
     }
 }
 

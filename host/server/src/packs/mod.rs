@@ -176,8 +176,10 @@ impl Runtime {
 pub(crate) fn standing_asks(standing: &Grants, given: &Grants) -> Result<Grants, Failure> {
     let files = given.files.iter().map(|grant| format!("{}={}", grant.access, grant.host.display()));
     let hosts = given.net.iter().map(|grant| format!("net={}", grant.scope));
-    let mut asks = standing.narrow(&files.chain(hosts).collect::<Vec<_>>())?;
+    let services = given.services.iter().map(|grant| format!("{}={}", grant.service.key(), grant.name));
+    let mut asks = standing.narrow(&files.chain(hosts).chain(services).collect::<Vec<_>>())?;
     asks.files.retain(|grant| grant.ask);
     asks.net.retain(|grant| grant.ask);
+    asks.services.retain(|grant| grant.ask);
     Ok(asks)
 }
