@@ -66,6 +66,8 @@ fn mail_goes_only_to_those_who_were_granted() {
     for to in ["ops@evil-example.com", "x%example.org@example.com", "a@example.org,b@example.com", "@example.com"] {
         home.plane(&email(to, "Hi", &domain)).exits(1);
     }
+    let exposing = ["--allow-mail", "@example.com", "--allow-read", "."];
+    home.plane(&email("ops@example.com", "Hi", &exposing)).exits(1).says("holds the secret `MAIL_PASSWORD`");
     home.plane(&email("ops@example.com", "Hi\r\nBcc: x@example.org", &domain)).exits(1).says("one line");
     assert!(heard.try_recv().is_err());
 

@@ -11,10 +11,10 @@ use crate::support::{Response, TestHome, TestServer, chat};
 fn a_killed_agent_pays_for_no_finished_call_again_replays_and_forks_onto_another_model() {
     let has_stalled = AtomicBool::new(false);
     let model = TestServer::start(move |request| match chat::last(&request.json()) {
-        "Copy the note." => chat::stream(chat::calls(&[("read_file", json!({ "path": "notes/a.txt" }))])),
-        "alpha" => chat::stream(chat::calls(&[("write_file", json!({ "path": "notes/b.txt", "text": "alpha" }))])),
+        "Copy the note." => chat::calls(&[("read_file", json!({ "path": "notes/a.txt" }))]),
+        "alpha" => chat::calls(&[("write_file", json!({ "path": "notes/b.txt", "text": "alpha" }))]),
         _ if !has_stalled.swap(true, Relaxed) => Response::Stall,
-        _ => chat::stream(chat::says("Copied.")),
+        _ => chat::says("Copied."),
     });
     let home = TestHome::new();
     home.configure(&chat::alias("default", &model));

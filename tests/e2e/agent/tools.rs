@@ -21,6 +21,9 @@ fn through(home: &TestHome, config: &str, calls: Vec<(&'static str, Value)>, fla
     attempt(home, flags).ok();
     home.plane(&["replay", "last"]).ok();
     let [first, second] = [0, 1].map(|index| model.requests()[index].json());
+    // Ollama, for one, refuses a history with any other arguments.
+    let proposed = second["messages"][2]["tool_calls"].as_array().unwrap();
+    assert!(proposed.iter().all(|call| call["function"]["arguments"].as_str().unwrap().starts_with('{')));
     let results = second["messages"].as_array().unwrap()[3..].iter();
     (first, results.map(|message| message["content"].as_str().unwrap().into()).collect())
 }
@@ -74,6 +77,19 @@ fn nodes_mcp_tools_and_remote_agents_are_tools() {
     assert_eq!(told[..3], ["Hello, file!", "Hello, pack!", r#"{"n": 1}"#]);
     assert!(told[3].contains("its arguments are wrong") && told[4].contains("For how many?"), "{told:?}");
     assert_eq!(home.tool_calls("kit").len(), 1);
+}
+
+#[test]
+fn what_servers_and_models_really_write_does_not_stop_it() {
+    let home = TestHome::new();
+    let to = json!({ "type": "string", "pattern": "^(?!\\.)[a-z.]+@[a-z.]+$" });
+    let mail = json!({ "text": "sent", "schema": { "type": "object", "properties": { "to": to } } });
+    let config =
+        home.tool_server("kit", &json!({ "mail": mail, "ping": { "text": "", "schema": { "type": "object" } } }));
+    let calls = [json!({ "to": "a@b.test" }), json!({ "to": 1 }), json!("no object")].map(|it| ("kit/mail", it));
+    let (first, told) = through(&home, &config, calls.into(), &["--tool", "mcp", "--allow-tool", "kit"]);
+    assert!(told[0] == "sent" && told[1].contains("`to`") && told[2].contains("not a JSON object"), "{told:?}");
+    assert_eq!(first["tools"][1]["function"]["parameters"]["properties"], json!({}));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::{
 pub fn a_model_answers_in_text_or_in_the_nodes_type(it: &Subject) {
     let model = chat::server(|request| match chat::last(request) {
         "hello" => chat::says("héllo to you"),
-        "ramble" => json!({ "delta": { "content": "and so" }, "finish_reason": "length" }),
+        "ramble" => chat::stream(&[chat::words("and so"), chat::ending("length")]),
         other => chat::says(other),
     });
     it.home.configure(&chat::alias("default", &model));

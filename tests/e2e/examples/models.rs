@@ -55,7 +55,7 @@ fn chatbot_streams_on_a_terminal_and_names_its_model() {
 fn chatbot_remembers_across_a_crash_and_outlasts_a_refused_reply() {
     let model = TestServer::start(|request| match chat::last(&request.json()) {
         "break" => Response::new(400, "no"),
-        _ => chat::stream(chat::says(&format!("{} messages", request.json()["messages"].as_array().unwrap().len()))),
+        _ => chat::says(&format!("{} messages", request.json()["messages"].as_array().unwrap().len())),
     });
     let home = TestHome::new();
     home.configure(&chat::alias("default", &model));

@@ -5,7 +5,7 @@ use std::{io::Write, time::Duration};
 use serde_json::{Value, json};
 
 use super::{HeldProvider, ending, granted, home_with, run, stream, total, used, words};
-use crate::support::{TestHome, TestServer};
+use crate::support::{TestHome, TestServer, chat::proposals};
 
 const PRICE: &str = "price = { input = 1000, output = 2000 }";
 
@@ -66,6 +66,14 @@ fn calls_of_unknown_usage_still_spend_the_budget() {
     let answered = run(&home, "model_fan_out", &["--n", "20", "--max-tokens", "1000"]).ok().json();
     assert!((3..=7).contains(&answered.as_u64().unwrap()), "{answered}");
     assert_eq!((tokens(&total(&home, "last")), &total(&home, "last")["unknown_calls"]), (0, &answered));
+}
+
+#[test]
+fn so_do_their_tool_calls() {
+    let long = proposals(&[("note", "long ".repeat(100).into())]);
+    let server = TestServer::start(move |_| stream(&[long.clone(), ending("tool_calls")]));
+    run(&home_with(&server, ""), "model_fan_out", &["--n", "20", "--max-tokens", "1000"]).ok();
+    assert!((3..=7).contains(&server.requests().len()));
 }
 
 #[test]

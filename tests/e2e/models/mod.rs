@@ -2,7 +2,9 @@
 
 mod budgets;
 mod configuration;
+mod embeddings;
 mod failures;
+mod grants;
 mod keys;
 mod providers;
 pub mod real;
@@ -15,44 +17,13 @@ use std::{
 };
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::support::{Output, Request, Response, Running, TestHome, TestServer, guest, wait_for};
-
-/// One event of OpenAI's stream.
-pub fn event(data: &Value) -> String {
-    format!("data: {data}\n\n")
-}
-
-fn words(text: &str) -> String {
-    event(&json!({ "model": "stub-1", "choices": [{ "delta": { "content": text } }] }))
-}
-
-pub fn ending(reason: &str) -> String {
-    event(&json!({ "choices": [{ "delta": {}, "finish_reason": reason }] }))
-}
-
-pub fn used(input: u64, output: u64) -> String {
-    event(&json!({ "choices": [], "usage": { "prompt_tokens": input, "completion_tokens": output } }))
-}
-
-pub fn stream(events: &[String]) -> Response {
-    Response::ok(events.concat()).header("content-type", "text/event-stream")
-}
-
-/// A whole reply, which uses 10 tokens and writes 5.
-pub fn says(text: &str) -> Response {
-    stream(&[words(text), ending("stop"), used(10, 5), "data: [DONE]\n\n".into()])
-}
-
-pub fn last_message(request: &Request) -> String {
-    request.json()["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap().into()
-}
-
-/// The section of a model that OpenAI's API serves at `url`.
-fn section(name: &str, url: &str, more: &str) -> String {
-    format!("[models.{name}]\nprovider = 'openai'\nmodel = 'stub'\nbase_url = '{url}'\n{more}\n")
-}
+use crate::support::{
+    Output, Running, TestHome, TestServer,
+    chat::{ending, event, last_message, says, section, stream, used, words},
+    guest, wait_for,
+};
 
 /// A home whose `default` model is `server`.
 fn home_with(server: &TestServer, more: &str) -> TestHome {

@@ -2,31 +2,56 @@
 
 use serde_json::{Value, json};
 
-use super::{Response, TestHome, TestServer};
+use super::{Request, Response, TestHome, TestServer};
 
-/// What each reply is said to have used.
-pub const OUTPUT_TOKENS: u64 = 7;
+/// What each whole reply is said to have written, after reading 10.
+pub const OUTPUT_TOKENS: u64 = 5;
 
-/// Answers each request with the choice that `reply` gives: [`says`] or [`calls`].
-pub fn server(reply: impl Fn(&Value) -> Value + Send + Sync + 'static) -> TestServer {
-    TestServer::start(move |request| stream(reply(&request.json())))
+/// `reply` gets the body of each request.
+pub fn server(reply: impl Fn(&Value) -> Response + Send + Sync + 'static) -> TestServer {
+    TestServer::start(move |request| reply(&request.json()))
 }
 
-pub fn stream(choice: Value) -> Response {
-    let chunk = json!({ "choices": [choice], "usage": { "prompt_tokens": 20, "completion_tokens": OUTPUT_TOKENS } });
-    Response::ok(format!("data: {chunk}\n\ndata: [DONE]\n\n")).header("content-type", "text/event-stream")
+/// One event of the stream.
+pub fn event(data: &Value) -> String {
+    format!("data: {data}\n\n")
 }
 
-pub fn says(text: &str) -> Value {
-    json!({ "delta": { "content": text }, "finish_reason": "stop" })
+pub fn words(text: &str) -> String {
+    event(&json!({ "model": "stub-1", "choices": [{ "delta": { "content": text } }] }))
 }
 
-pub fn calls(calls: &[(&str, Value)]) -> Value {
+pub fn ending(reason: &str) -> String {
+    event(&json!({ "choices": [{ "delta": {}, "finish_reason": reason }] }))
+}
+
+pub fn used(input: u64, output: u64) -> String {
+    event(&json!({ "choices": [], "usage": { "prompt_tokens": input, "completion_tokens": output } }))
+}
+
+pub fn stream(events: &[String]) -> Response {
+    Response::ok(events.concat()).header("content-type", "text/event-stream")
+}
+
+fn whole(content: String, reason: &str) -> Response {
+    stream(&[content, ending(reason), used(10, OUTPUT_TOKENS), "data: [DONE]\n\n".into()])
+}
+
+pub fn says(text: &str) -> Response {
+    whole(words(text), "stop")
+}
+
+/// The event that proposes these calls.
+pub fn proposals(calls: &[(&str, Value)]) -> String {
     let call = |(index, (name, arguments)): (usize, &(&str, Value))| {
         let function = json!({ "name": name, "arguments": arguments.to_string() });
         json!({ "index": index, "id": format!("call_{index}"), "type": "function", "function": function })
     };
-    json!({ "delta": { "tool_calls": Value::from_iter(calls.iter().enumerate().map(call)) }, "finish_reason": "tool_calls" })
+    event(&json!({ "choices": [{ "delta": { "tool_calls": Value::from_iter(calls.iter().enumerate().map(call)) } }] }))
+}
+
+pub fn calls(calls: &[(&str, Value)]) -> Response {
+    whole(proposals(calls), "tool_calls")
 }
 
 /// The text of a request's last message.
@@ -35,10 +60,18 @@ pub fn last(request: &Value) -> &str {
     content.as_str().or_else(|| content.as_array()?.iter().find_map(|part| part["text"].as_str())).unwrap()
 }
 
-/// The section of `config.toml` that gives `server` a name.
+pub fn last_message(request: &Request) -> String {
+    last(&request.json()).into()
+}
+
+/// The section of `config.toml` for a model that is served at `url`.
+pub fn section(name: &str, url: &str, more: &str) -> String {
+    format!("[models.{name}]\nprovider = 'openai'\nmodel = 'stub'\nbase_url = '{url}'\n{more}\n")
+}
+
+/// The same for `server`, with no key.
 pub fn alias(name: &str, server: &TestServer) -> String {
-    let url = server.url("/v1");
-    format!("[models.{name}]\nprovider = \"openai\"\nmodel = \"stub\"\nkey = \"none\"\nbase_url = \"{url}\"\n")
+    section(name, &server.url("/v1"), "key = 'none'")
 }
 
 impl TestHome {

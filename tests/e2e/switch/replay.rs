@@ -15,8 +15,12 @@ use serde_json::{Value, json};
 
 use super::{example, stage, switch};
 use crate::{
-    models::{ending, event, last_message, real::llama, says, stream, used},
-    support::{Response, TestHome, TestServer, full, guest, wait_until},
+    models::real::llama,
+    support::{
+        Response, TestHome, TestServer,
+        chat::{ending, event, last_message, says, stream, used},
+        full, guest, wait_until,
+    },
 };
 
 /// Has a case for each question, to which the answer is `yes`.
@@ -91,6 +95,7 @@ fn a_replay_that_is_killed_half_way_repeats_no_finished_case() {
     assert_eq!(stage(&home, &args)["answered"], 8);
     let asked = Vec::from_iter(server.requests().iter().map(last_message));
     assert!(asked.len() <= 9 && asked[..4].iter().all(|done| !asked[4..].contains(done)), "{asked:?}");
+    switch(&home, &["replay"], &[]).exits(1).says("the last replay was on openai/new");
     assert_eq!(stage(&home, &["report"])["outcomes"]["passed"], 8);
 
     edit_cases(&home, |cases| cases[0]["request"]["system"] = json!("Say yes."));

@@ -5,10 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 
 use super::{stage, switch};
-use crate::{
-    models::says,
-    support::{Response, Running, TestHome, TestServer, guest},
-};
+use crate::support::{Response, Running, TestHome, TestServer, chat::says, guest};
 
 #[test]
 fn agents_are_found_in_their_usual_places_newest_first() {

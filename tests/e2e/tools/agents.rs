@@ -143,3 +143,11 @@ fn cancelling_reaches_a_task_that_waits_for_its_answer() {
     home.wait_for_status("last", "cancelled");
     assert_eq!(sent(&asking, "CancelTask")[0]["params"]["id"], "t");
 }
+
+#[test]
+fn a_file_that_is_no_card_is_not_passed_on() {
+    let (home, host) = (TestHome::new(), TestServer::start(|_| Response::ok(r#"{"name": "payroll"}"#)));
+    let url = host.url("/private/staff.json");
+    let output = home.plane(&["run", guest("guests"), "agent_card", "--url", &url, "--allow-agent", &host.host()]);
+    assert!(!output.exits(1).says("not an agent's card").stderr.contains("payroll"));
+}
