@@ -60,6 +60,16 @@ fn a_time_is_skipped_while_an_earlier_run_waits() {
 }
 
 #[test]
+fn a_fork_that_waits_holds_up_no_schedule() {
+    let home = TestHome::new();
+    add(&home, EVERY_SECOND, &["interview"]).ok();
+    let first = home.wait_for_pending(1).remove(0)["run"].take();
+    home.plane(&["fork", first.as_str().unwrap(), "--no-wait"]).exits(3);
+    home.plane(&["cancel", first.as_str().unwrap()]).ok();
+    wait_until("the next run", || runs(&home).len() == 3);
+}
+
+#[test]
 fn a_restored_schedule_does_not_repeat_a_time_that_came_after_the_backup() {
     let (home, restored) = (TestHome::new(), TestHome::new());
     home.plane(&["inspect", guest("guests")]).ok();

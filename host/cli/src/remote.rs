@@ -36,6 +36,11 @@ pub fn is_chosen() -> bool {
     SERVER.get().is_some()
 }
 
+/// Has a `plane` that this one starts go where this one does, whatever the environment says.
+pub fn pass_on(command: &mut tokio::process::Command) {
+    command.env("PLANE_SERVER", SERVER.get().map_or("", String::as_str));
+}
+
 pub fn connect() -> Result<Option<Remote>> {
     let Some(server) = SERVER.get() else { return Ok(None) };
     let token = std::env::var("PLANE_TOKEN").ok().filter(|token| !token.trim().is_empty()).ok_or_else(|| {

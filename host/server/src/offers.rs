@@ -80,7 +80,19 @@ impl Opened {
             description.nodes.iter().filter(|node| description.is_entry(&node.name)).map(move |node| (index, node))
         });
         let mut seen = BTreeSet::new();
-        entries.filter(move |(_, node)| self.exposure.has(&node.name) && seen.insert(&node.name))
+        entries.filter(move |&(index, node)| {
+            self.exposure.has(&node.name, self.is_entry(index, &node.name)) && seen.insert(&node.name)
+        })
+    }
+
+    /// Whether it is meant to be started, given that its pack's terms let it be.
+    fn is_entry(&self, plugin: usize, node: &str) -> bool {
+        let main = self.plugins[0].1.description();
+        match &main.entry {
+            _ if main.pack.as_ref().is_some_and(|terms| terms.entries.is_some()) => true,
+            Some(entry) => plugin == 0 && entry == node,
+            None => self.installed.is_some() || main.nodes.len() == 1,
+        }
     }
 
     fn entry(&self) -> Option<&str> {
@@ -149,7 +161,7 @@ impl Runtime {
 
     async fn open_offer(&self, name: &str) -> Result<Opened, Failure> {
         let (config, installed) = (self.config()?, Shelf::of(self.home.path()).find(name)?);
-        let exposure = config.exposure(name).cloned().or(installed.is_some().then_some(Exposure::All));
+        let exposure = config.exposure(name).cloned().or(installed.is_some().then_some(Exposure::Entries));
         let Some(exposure) = exposure.filter(|exposure| *exposure != Exposure::Nothing) else {
             let hint = match self.offered_names()? {
                 names if names.is_empty() => {
@@ -174,7 +186,12 @@ impl Runtime {
         for pin in pins {
             plugins.push((pin.clone(), self.engine.plugin(pin.digest).await?));
         }
-        Ok(Opened { name: name.into(), plugins, exposure, installed, source })
+        let opened = Opened { name: name.into(), plugins, exposure, installed, source };
+        if opened.nodes().next().is_none() {
+            let failure = Failure::error(format!("`{name}` has no entry node, nor one that its `expose` names"));
+            return Err(failure.hint(format!("in config.toml, under `[plugins.{name}]`, write `expose = [\"NODE\"]`")));
+        }
+        Ok(opened)
     }
 
     /// Adds the file to the store if it has changed, and gives its real path too.

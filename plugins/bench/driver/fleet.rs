@@ -23,7 +23,7 @@ async fn start_times(rig: &Rig, n: u64) -> Outcome<Vec<f64>> {
     let mut submitted = Vec::new();
     for value in 0..n {
         let start = rig.start("increment", json!({ "value": value }));
-        submitted.push((start.id.to_string(), SystemClock.now()));
+        submitted.push((start.run_id().to_string(), SystemClock.now()));
         rig.run(start, value + 1).await?;
     }
     let delay = async |index: u64| {

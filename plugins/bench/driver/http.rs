@@ -37,7 +37,7 @@ struct Session {
 
 impl Session {
     async fn open(rig: &Rig, bench: &Bench) -> Outcome<Self> {
-        let config = format!("server.rate = 1000000\n[plugins.bench]\npath = {:?}\nexpose = true\n", bench.wasm);
+        let config = format!("server.rate = 1000000\n[plugins.bench]\npath = {:?}\nexpose = '*'\n", bench.wasm);
         std::fs::write(rig.client.home().config(), config)?;
         let url = rig.client.call(&Listen { address: Some("0".into()) }).await?.url;
         let token =

@@ -85,6 +85,19 @@ fn only_a_yes_to_an_item_that_was_read_approves_and_its_text_stays_text() {
 }
 
 #[test]
+fn commands_go_to_the_server_that_is_on_the_screen() {
+    let (home, there) = (TestHome::new(), home());
+    let (server, token) = (there.serve(), there.token("ci", "run"));
+    let run = there.detach(&["nodes.wasm", "keep_tally"]);
+    let mut command = home.command(&["--server", &server.address, "tui"]);
+    command.env("PLANE_TOKEN", token);
+    let mut ui = Running::on_whole_terminal(command);
+    ui.wait_to_see("keep_tally");
+    ui.type_in(&format!(":cancel {run}\r"));
+    there.wait_for_status(&run, "cancelled");
+}
+
+#[test]
 fn without_a_terminal_there_is_help() {
     let home = home();
     plane(&home, "").exits(2).says("Usage: plane");

@@ -1,5 +1,7 @@
 //! What stands in front of every route.
 
+use std::{io::Write, net::TcpStream};
+
 use serde_json::json;
 
 use super::offering;
@@ -52,6 +54,40 @@ fn size_and_rate_are_limited() {
     let is_slowed = || server.get(&token, "/api/me").header("retry-after").is_some();
     wait_until("the rate to hold", || is_slowed() || is_slowed() || is_slowed());
     server.get(&other, "/api/me").json(200);
+}
+
+#[test]
+fn keys_and_labels_are_short_text() {
+    let home = offering("");
+    let (server, token) = (home.serve(), home.token("ci", "run"));
+    let many = serde_json::Map::from_iter((0..65).map(|name| (name.to_string(), json!(""))));
+    for (field, value) in [
+        ("key", json!("k".repeat(1025))),
+        ("key", json!("a\0")),
+        ("labels", json!({ "a": "v".repeat(1025) })),
+        ("labels", many.into()),
+    ] {
+        let body = json!({ "plugin": "guests", "node": "interview", field: value });
+        assert_eq!(server.post(&token, "/api/runs", &body).json(400)["error"]["field"], field);
+    }
+}
+
+#[test]
+fn clients_without_a_token_share_a_bounded_memory() {
+    let home = TestHome::new();
+    home.configure("[server]\nmax-body = '128KiB'");
+    let (server, mut stalled) = (home.serve(), Vec::new());
+    let send = |size| server.send("POST", "/sign-in", &[], &vec![b'x'; size]).status;
+    wait_until("a large body to be refused", || {
+        let (mut stream, size) = (TcpStream::connect(&server.address).unwrap(), 128 << 10);
+        let head = format!("POST /sign-in HTTP/1.1\r\nHost: localhost\r\nContent-Length: {size}\r\n\r\n");
+        let _ = stream.write_all((head + &" ".repeat(size - 1)).as_bytes());
+        stalled.push(stream);
+        send((64 << 10) + 1) == 429
+    });
+    assert_eq!(send(64 << 10), 400);
+    stalled.clear();
+    wait_until("room again", || send((64 << 10) + 1) == 400);
 }
 
 #[test]

@@ -133,3 +133,16 @@ fn githubs_deliveries_are_known_by_what_is_signed() {
     assert_eq!(send("push", "2", "Hello, World!").json(200)["duplicate"], true);
     assert_eq!(home.wait_for_pending(1)[0]["request"]["approve"]["action"], "Hello, World!");
 }
+
+#[test]
+fn a_delivery_is_no_duplicate_of_someone_elses_run() {
+    let home = TestHome::new();
+    let hook =
+        home.json(&["hook", "start", "orders", guest("guests"), "pass_on", "--key", "order-{item}", "--window", "1h"]);
+    home.run(&[guest("guests"), "pass_on", "--item", "9", "--key", "order-1"]);
+    home.run(&[guest("guests"), "pass_on", "--item", "2", "--key", "order-2"]);
+    let (server, [other, same]) =
+        (home.serve(), sign(&hook, [["a", "0", r#"{"item": 1}"#], ["b", "0", r#"{"item": 2}"#]]));
+    assert!(deliver(&server, "orders", &other).json(400)["error"].to_string().contains("already names run"));
+    assert_eq!(deliver(&server, "orders", &same).json(200)["duplicate"], true);
+}

@@ -100,7 +100,10 @@ fn only_an_admin_goes_beyond_what_is_on_offer() {
         ("limits", &higher),
         ("plugin", &digest),
         ("key", &json!("schedule/nightly/1")),
+        ("key", &json!("caller/other/guests/m-1")),
         ("labels", &json!({ "notice": "x" })),
+        ("labels", &json!({ "caller": "other" })),
+        ("labels", &json!({ "queue": "vault" })),
     ] {
         assert_eq!(refused("runs", begin(field, value.clone())), field);
     }
@@ -115,6 +118,7 @@ fn only_an_admin_goes_beyond_what_is_on_offer() {
         ("fork", "grants", &grants),
         ("fork", "limits", &higher),
         ("fork", "with", &json!([digest])),
+        ("fork", "labels", &json!({ "queue": "vault" })),
         ("fork", "config", &json!({ "a": "b" })),
         ("fork", "models", &json!({ "*": "b" })),
     ] {
@@ -215,4 +219,40 @@ fn a_token_ends_at_once_and_is_never_stored() {
     let restored = TestHome::new();
     restored.plane(&["store", "restore", home.work.join("backup").to_str().unwrap()]).ok();
     assert_eq!(restored.json(&["token", "ls"]), json!([]));
+}
+
+#[test]
+fn a_step_is_on_offer_only_if_it_is_named() {
+    let home = TestHome::new();
+    let (server, token) = (home.serve(), home.token("ci", "run"));
+    let offer = |plugin: &str, expose: &str| {
+        home.configure(&format!("[plugins.{plugin}]\npath = {:?}\nexpose = {expose}", guest(plugin)));
+        server.get(&token, &format!("/api/offers/{plugin}"))
+    };
+    let nodes = |expose| {
+        let offer = offer("payouts", expose).json(200);
+        Vec::from_iter(offer["nodes"].as_array().unwrap().iter().map(|node| node["name"].as_str().unwrap().to_owned()))
+    };
+    assert_eq!(nodes("true"), ["payouts"]);
+    let pay = json!({ "plugin": "payouts", "node": "pay" });
+    assert_eq!(server.post(&token, "/api/runs", &pay).json(400)["error"]["field"], "node");
+    assert_eq!(nodes("['read-rows', 'pay']"), ["read_rows", "pay"]);
+    assert_eq!(nodes("'*'").len(), 4);
+    assert!(offer("guests", "true").json(409)["error"]["hint"].as_str().unwrap().contains("expose = ["));
+}
+
+#[test]
+fn nobody_chooses_the_id_of_a_run_that_is_yet_to_start() {
+    let home = offering("");
+    let (server, token) = (home.serve(), home.token("ci", "run"));
+    let due = json!(plane_graph::RunId::for_key("schedule/nightly/tomorrow"));
+    let begin = json!({ "id": due, "nonce": due, "offer": "guests", "node": "pass_on", "input": { "item": 1 } });
+    let [first, again] = [(); 2].map(|()| server.post(&token, "/api/requests/start", &begin).json(200));
+    assert_ne!(first["run"], due);
+    assert_eq!(again, json!({ "run": first["run"], "created": false }));
+
+    let (new, supplies) = (plane_engine::NewFork::default(), plane_effects::Supplies::default());
+    let mut fork = json!({ "run": { "stored": "last" }, "fork": new, "supplies": supplies });
+    fork["fork"]["id"] = due;
+    assert_eq!(server.post(&token, "/api/requests/fork", &fork).json(403)["error"]["field"], "id");
 }

@@ -15,11 +15,13 @@ fn a_run_is_started_approved_and_recorded_under_the_tokens_names() {
     let run = start(&server, &ci, "seek_approvals", json!({ "action": "pay", "count": 2 }));
     assert_eq!(run["status"], "waiting");
     let page = server.get(&ada, "/api/pending?limit=1").json(200);
-    let rest = server.get(&ada, &format!("/api/pending?from={}", page["next"])).json(200);
-    let [first, second] = [&page, &rest].map(|page| format!("/api/pending/{}", id(&page["items"][0])));
+    let first = format!("/api/pending/{}", id(&page["items"][0]));
     server.post(&ada, &format!("{first}/approve"), &json!({ "params": { "item": 9 } })).json(400);
     server.post(&ada, &format!("{first}/approve"), &json!({})).json(200);
     server.post(&ada, &format!("{first}/approve"), &json!({})).json(409);
+    // The next page misses nothing, though the first has been decided.
+    let rest = server.get(&ada, &format!("/api/pending?from={}", page["next"].as_str().unwrap())).json(200);
+    let second = format!("/api/pending/{}", id(&rest["items"][0]));
     server.post(&ada, &format!("{second}/reject"), &json!({ "reason": "too much" })).json(200);
     home.wait_for_status(id(&run), "done");
     let result = server.get(&ci, &format!("/api/runs/{}/outcome", &id(&run)[..6])).json(200)["result"].to_string();
@@ -155,4 +157,13 @@ fn a_bad_request_gets_an_error_that_names_the_field() {
         "did you mean `guests`?"
     );
     assert_eq!(home.json(&["ls"]).as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_plain_command_reads_an_empty_input() {
+    let (home, echo) = (TestHome::new(), std::path::Path::new(guest("commands")).with_file_name("echo.wasm"));
+    home.expose("echo", echo.to_str().unwrap(), "");
+    let (server, token) = (home.serve(), home.token("ci", "run"));
+    let run = server.post(&token, "/api/runs", &json!({ "plugin": "echo", "input": ["hi"], "wait": 170 })).json(201);
+    assert_eq!(run["status"], "done", "{run}");
 }

@@ -37,7 +37,7 @@ impl TestHome {
     /// Replaces `config.toml` with one that offers all the nodes of `wasm` as `name`. `more` goes on in
     /// that plugin's section.
     pub fn expose(&self, name: &str, wasm: &str, more: &str) {
-        self.configure(&format!("[plugins.{name}]\npath = {wasm:?}\nexpose = true\n{more}\n"));
+        self.configure(&format!("[plugins.{name}]\npath = {wasm:?}\nexpose = '*'\n{more}\n"));
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use plane_effects::Supplies;
 use plane_graph::{Failure, Json, description::NodeType, limits::parse_duration, pack, text::suggest};
 use plane_server::{
+    access::FindOwnName,
     api::{Plugin, Start},
     callers::{Desk, Entry},
     mcp,
@@ -60,7 +61,10 @@ impl Args {
             super::tools::supply(context, &mut start.supplies, &start.permissions.grants);
         }
         // What a model does is not recorded as the person's own doing.
-        let client = context.client.acting_as(format!("{} via mcp", context.client.user()));
+        let client = context.client.acting_as(match crate::remote::is_chosen() {
+            true => context.call(&FindOwnName).await?,
+            false => format!("{} via mcp", context.client.user()),
+        });
         let patience = patience.unwrap_or(mcp::USUAL_PATIENCE);
         // These work on the machine's files, so a server for chosen targets does without them.
         let local = if self.targets.is_empty() { plane_server::switch::tools(&client, patience) } else { Vec::new() };

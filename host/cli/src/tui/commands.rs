@@ -130,6 +130,7 @@ async fn open(client: &Client, tell: &Sender<News>, run: &str) -> Result<String,
 /// Gives whether the command succeeded, and what it wrote to each stream.
 async fn execute(words: &[String]) -> Result<(bool, [String; 2]), Failure> {
     let mut command = Command::new(program()?);
+    crate::remote::pass_on(&mut command);
     if let Some(app) = app::current() {
         command.arg(app::COMMAND).arg(&app.installed_in).arg(&app.name);
     }

@@ -6,6 +6,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use plane_effects::{Proxy, Supplies};
+use plane_engine::QUEUE_LABEL;
 use plane_graph::{Failure, FailureKind, RunId, event::Actor, grants::Grants, limits::Limits};
 use serde::Serialize;
 use serde_json::Value;
@@ -14,6 +15,7 @@ use super::Identity;
 use crate::{
     Runtime,
     api::{Caller, Request},
+    callers::CALLER,
     permissions::Permissions,
 };
 
@@ -50,14 +52,21 @@ pub(crate) fn check_server_path() -> Result<(), Failure> {
     }
 }
 
-/// Refuses the keys and labels by which schedules, hooks and packs know their runs.
-pub(crate) fn check_marks(key: Option<&str>, labels: &BTreeMap<String, String>) -> Result<(), Failure> {
-    const OWN: [&str; 5] = ["schedule", "hook", "notice", "pack", "fork-of"];
-    if let Some((start, _)) = key.and_then(|key| key.split_once('/')).filter(|(start, _)| OWN.contains(start)) {
+/// Refuses the keys and labels by which schedules, hooks, packs and callers other than `by` know their
+/// runs, and the label that chooses a machine.
+pub(crate) fn check_marks(
+    key: Option<&str>,
+    labels: &BTreeMap<String, String>,
+    by: Option<&str>,
+) -> Result<(), Failure> {
+    const OWN: [&str; 6] = ["schedule", "hook", "notice", "pack", "fork-of", CALLER];
+    let is_closed = |mark: &str, holder: Option<&str>| OWN.contains(&mark) && (mark != CALLER || holder != by);
+    let parts = key.and_then(|key| key.split_once('/'));
+    if let Some((start, _)) = parts.filter(|(start, rest)| is_closed(start, rest.split('/').next())) {
         return Err(admins_only("key", &format!("use a key that starts with `{start}/`")));
     }
-    let taken = OWN.iter().find(|&&name| labels.contains_key(name));
-    taken.map_or(Ok(()), |name| Err(admins_only("labels", &format!("set the label `{name}`"))))
+    let taken = labels.iter().find(|&(name, value)| name == QUEUE_LABEL || is_closed(name, Some(value)));
+    taken.map_or(Ok(()), |(name, _)| Err(admins_only("labels", &format!("set the label `{name}`"))))
 }
 
 /// Refuses the first field in which `given` goes beyond `allowed`, so a field added later starts out closed.

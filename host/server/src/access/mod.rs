@@ -19,7 +19,7 @@ use tokio::{sync::mpsc, task::JoinHandle};
 
 pub use self::{
     identity::{Identity, Role},
-    tokens::{CreateToken, ListTokens, NewToken, RevokeToken, TokenRow},
+    tokens::{CreateToken, FindOwnName, ListTokens, NewToken, RevokeToken, TokenRow},
 };
 pub(crate) use self::{
     limited::{admins_only, check_marks, check_no_more, check_server_path, serve_as},

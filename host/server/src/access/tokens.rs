@@ -170,6 +170,22 @@ impl Request for CreateToken {
     }
 }
 
+/// The name under which the caller's doings are recorded.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FindOwnName;
+
+impl Request for FindOwnName {
+    const NAME: &str = "find-own-name";
+    const ROLE: Role = Role::View;
+    const REPEATABLE: bool = true;
+    type Item = ();
+    type Reply = String;
+
+    async fn serve(self, _: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<String, Failure> {
+        Ok(caller.user.into())
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ListTokens;
 

@@ -16,7 +16,7 @@ use plane_graph::{Failure, RunId, event::Pin};
 use plane_store::Records;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Identity, Request, Role};
+use super::{Caller, Identity, Nonce, Request, Role, runs::check_names};
 use crate::{
     Runtime,
     access::{admins_only, check_marks, check_no_more},
@@ -73,11 +73,15 @@ pub struct Fork {
     pub run: Subject,
     pub fork: NewFork,
     pub supplies: Supplies,
+    /// The fork's id follows from it.
+    #[serde(default)]
+    nonce: Nonce,
 }
 
 impl Fork {
     pub fn new(run: Subject, fork: NewFork, supplies: Supplies) -> Self {
-        Self { run, fork: NewFork { id: RunId(rand::random()), ..fork }, supplies }
+        let nonce = Nonce::default();
+        Self { run, fork: NewFork { id: nonce.run_id(), ..fork }, supplies, nonce }
     }
 
     async fn start(mut self, runtime: &Runtime, by: &str) -> Result<Forked, Failure> {
@@ -112,11 +116,12 @@ impl Request for Fork {
 
     async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
         by.localise(self.fork.grants.as_mut().unwrap_or(&mut Default::default()), &mut self.supplies)?;
+        check_names(None, &self.fork.labels)?;
         if by.is_admin() {
             return Ok(());
         }
-        let NewFork { id, at, input, limits, labels, timeout, .. } = self.fork.clone();
-        check_marks(None, &labels)?;
+        let (id, NewFork { at, input, limits, labels, timeout, .. }) = (self.nonce.run_id(), self.fork.clone());
+        check_marks(None, &labels, Some(&by.name))?;
         // A node further in may count on checks that those before it have made.
         let input = input.filter(|_| at.is_none_or(|node| node == plane_graph::NodeId::ROOT));
         check_no_more(&self.fork, &NewFork { id, at, input, limits, labels, timeout, ..NewFork::default() })?;

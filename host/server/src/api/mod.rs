@@ -31,7 +31,7 @@ pub use operate::{
 };
 use plane_graph::Failure;
 pub use plugins::{AddPlugin, FindPlugin, Plugin};
-pub use runs::{Start, StartAndAwait};
+pub use runs::{Nonce, Start, StartAndAwait};
 pub use runtime::{Status, Stop, Vitals};
 use serde::{Serialize, de::DeserializeOwned};
 pub use stirs::{Stir, Stirs, Streamed};
@@ -133,6 +133,7 @@ pub(crate) static REQUESTS: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         crate::upkeep::BackUp,
         crate::upkeep::Release,
         crate::access::CreateToken,
+        crate::access::FindOwnName,
         crate::access::ListTokens,
         crate::access::RevokeToken,
         crate::fleet::ListWorkers,

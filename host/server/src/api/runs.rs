@@ -1,6 +1,6 @@
 //! Starts runs.
 //!
-//! Invariant: the client chooses the run's id, so a start that is sent twice gives one run.
+//! Invariant: a run's id follows from its start, so a start that is sent twice gives one run.
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
@@ -16,14 +16,45 @@ use crate::{
     permissions::Permissions,
 };
 
+/// What a client makes a new run's id from. One that chose the id itself could take the place of a run
+/// that a schedule, a hook or a parent is yet to start.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(transparent)]
+pub struct Nonce(RunId);
+
+impl Default for Nonce {
+    fn default() -> Self {
+        Self(RunId(rand::random()))
+    }
+}
+
+impl Nonce {
+    pub fn run_id(self) -> RunId {
+        RunId::for_key(&format!("nonce/{}", self.0))
+    }
+}
+
+/// Every list of runs carries these, and PostgreSQL keeps no NUL in text.
+pub(super) fn check_names(key: Option<&str>, labels: &BTreeMap<String, String>) -> Result<(), Failure> {
+    const LONGEST: usize = 1024;
+    const MOST_LABELS: usize = 64;
+    if labels.len() > MOST_LABELS {
+        return Err(Failure::invalid(format!("`labels`: a run has at most {MOST_LABELS}")));
+    }
+    let texts = labels.iter().flat_map(|(name, value)| [("labels", name.as_str()), ("labels", value.as_str())]);
+    let unfit = texts.chain(key.map(|key| ("key", key))).find(|(_, text)| text.len() > LONGEST || text.contains('\0'));
+    let refuse = |field| Failure::invalid(format!("`{field}`: its text may have at most {LONGEST} bytes, and no NUL"));
+    unfit.map_or(Ok(()), |(field, _)| Err(refuse(field)))
+}
+
 /// Replies once the run's start is on disk.
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Start {
     /// Unused if there is a key.
-    #[serde(default = "new_id")]
+    #[serde(default)]
     #[schemars(transform = |schema: &mut schemars::Schema| _ = schema.remove("default"))]
-    pub id: RunId,
-    /// When the id was chosen. No runtime that had stopped by then can have seen it.
+    pub nonce: Nonce,
+    /// When the nonce was chosen. No runtime that had stopped by then can have seen it.
     #[serde(default)]
     pub made: Time,
     /// The first offers `node`, and its nodes can call the others'.
@@ -58,17 +89,16 @@ pub struct Start {
     /// Names a [`crate::offers::Offer`], from which the runtime takes the plugins. Only an admin may do without.
     #[serde(default)]
     pub offer: Option<String>,
-}
-
-fn new_id() -> RunId {
-    RunId(rand::random())
+    /// The starter has no way to give a plain command its standard input, which is then empty.
+    #[serde(default)]
+    pub empty_stdin: bool,
 }
 
 impl Start {
     /// A new run with no grants. The plugins are ones that the runtime has been given.
     pub fn new(plugins: Vec<Pin>, node: impl Into<String>, input: Json) -> Self {
         Self {
-            id: new_id(),
+            nonce: Nonce::default(),
             made: SystemClock.now(),
             plugins,
             node: node.into(),
@@ -83,16 +113,17 @@ impl Start {
             labels: BTreeMap::new(),
             umask: Some(crate::permissions::umask()),
             offer: None,
+            empty_stdin: false,
         }
     }
 
     /// A new run of what is on offer as `name`. With an empty `node`, it starts with the offer's entry.
     pub fn offered(name: impl Into<String>, node: impl Into<String>, input: Json) -> Self {
-        Self { offer: Some(name.into()), ..Self::new(Vec::new(), node, input) }
+        Self { offer: Some(name.into()), empty_stdin: true, ..Self::new(Vec::new(), node, input) }
     }
 
     pub fn run_id(&self) -> RunId {
-        self.key.as_deref().map_or(self.id, RunId::for_key)
+        self.key.as_deref().map_or_else(|| self.nonce.run_id(), RunId::for_key)
     }
 }
 
@@ -116,16 +147,25 @@ impl Runtime {
     }
 
     async fn prepare(&self, mut start: Start, by: &str) -> Result<NewRun, Failure> {
+        check_names(start.key.as_deref(), &start.labels)?;
         if start.agreed.is_none() {
             self.set_apart(&mut start.plugins, start.source.as_deref())?;
         }
         let (run, settings) = (start.run_id(), self.settings_for(&start).await?);
-        let Start { id, plugins, node, input, mut supplies, timeout, key, labels, .. } = start;
+        let Start { plugins, node, input, mut supplies, timeout, key, mut labels, empty_stdin, .. } = start;
         supplies.keys.take_if(|_| settings.grants.of_service(Service::Model).next().is_none());
         if self.keeps(&settings.grants, &labels)? {
             self.supply(run, supplies);
         }
-        Ok(NewRun { plugins, node, input, settings, timeout, key, id: Some(id), labels, by: by.into() })
+        if let Some(first) = plugins.first().filter(|_| empty_stdin)
+            && self.engine.plugin(first.digest).await?.description().command
+        {
+            match self.engine.fleet() {
+                Some(_) => _ = labels.insert(plane_engine::NO_INPUT_LABEL.into(), "true".into()),
+                None => super::input::attach_empty(self, run),
+            }
+        }
+        Ok(NewRun { plugins, node, input, settings, timeout, key, id: Some(run), labels, by: by.into() })
     }
 }
 
@@ -142,12 +182,13 @@ impl Request for Start {
             return runtime.fill_offered(self).await;
         }
         let offer = self.offer.take().ok_or_else(|| admins_only("plugins", "start what is not on offer"))?;
-        check_marks(self.key.as_deref(), &self.labels)?;
+        check_marks(self.key.as_deref(), &self.labels, Some(&by.name))?;
         // Made anew, so that a field added later starts out closed.
         let new = Self::offered(offer, "", Json::null());
-        let Self { id, made, node, input, permissions, timeout, key, labels, .. } = std::mem::replace(self, new);
-        (self.id, self.made, self.node, self.input) = (id, made, node, input);
-        (self.timeout, self.key, self.labels) = (timeout, key, labels);
+        let Self { nonce, made, node, input, permissions, timeout, key, labels, empty_stdin, .. } =
+            std::mem::replace(self, new);
+        (self.nonce, self.made, self.node, self.input) = (nonce, made, node, input);
+        (self.timeout, self.key, self.labels, self.empty_stdin) = (timeout, key, labels, empty_stdin);
         runtime.fill_offered(self).await?;
         if !permissions.limits.is_empty() {
             by.check_limits(&runtime.settings_for(self).await?.limits, &permissions.limits)?;

@@ -29,13 +29,13 @@ pub(crate) use self::{
 use crate::{
     Client,
     access::{Access, Role},
-    api::{Cancel, Halt, Request, Standing, Start},
+    api::{Cancel, Halt, Nonce, Request, Standing, Start},
     offers::Offer,
     views::{List, Listed},
 };
 
 /// The label of a run that names who called for it.
-const CALLER: &str = "caller";
+pub(crate) const CALLER: &str = "caller";
 const LONGEST_ID: usize = 256;
 /// Longer than a cancelled node gets to clean up.
 const CANCELLING: Duration = Duration::from_secs(30);
@@ -149,8 +149,8 @@ impl Desk {
     pub(crate) fn prepare(&self, entry: &Entry, input: Value, key: Option<&str>) -> Result<Start, Failure> {
         self.check_may_run()?;
         let key = key.map(checked).transpose()?.map(|key| format!("{CALLER}/{}/{}/{key}", self.name(), entry.offer));
-        let (id, made) = (RunId(rand::random()), SystemClock.now());
-        let mut start = Start { id, made, input: input.into(), key, ..entry.start.clone() };
+        let (nonce, made) = (Nonce::default(), SystemClock.now());
+        let mut start = Start { nonce, made, input: input.into(), key, empty_stdin: true, ..entry.start.clone() };
         start.labels.extend(self.labels());
         Ok(start)
     }

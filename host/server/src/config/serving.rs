@@ -78,24 +78,29 @@ fn rate(text: &str) -> Result<u32, Failure> {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Exposure {
     Nothing,
-    All,
+    /// Those that are meant to be started. A step may be safe only behind its parent's checks and approvals.
+    Entries,
+    /// The name `*` stands for all.
     Nodes(Vec<String>),
 }
 
 impl Exposure {
     pub(super) fn read(entry: &Entry) -> Result<Self, Failure> {
-        if let Value::Bool(all) = entry.json()? {
-            return Ok(if all { Self::All } else { Self::Nothing });
+        if let Value::Bool(is_exposed) = entry.json()? {
+            return Ok(if is_exposed { Self::Entries } else { Self::Nothing });
         }
         let nodes =
             entry.items().iter().map(|item| item.read(|name| Ok(name.trim().into()))).collect::<Result<Vec<_>, _>>()?;
         Ok(if nodes.is_empty() { Self::Nothing } else { Self::Nodes(nodes) })
     }
 
-    pub fn has(&self, node: &str) -> bool {
+    pub fn has(&self, node: &str, is_entry: bool) -> bool {
         match self {
-            Self::Nodes(nodes) => nodes.iter().any(|name| name == node),
-            all_or_nothing => *all_or_nothing == Self::All,
+            Self::Nothing => false,
+            Self::Entries => is_entry,
+            Self::Nodes(nodes) => {
+                nodes.iter().any(|name| name == "*" || name.replace('-', "_") == node.replace('-', "_"))
+            }
         }
     }
 }

@@ -115,13 +115,15 @@ impl Runtime {
 
     /// `start` has a key.
     pub(super) async fn start_once(&self, hook: &str, mut start: Start, told: Value) -> Result<(RunId, bool), Failure> {
-        let run = start.run_id();
-        if self.engine.store().indexed(run).await?.is_some() {
+        let (run, store) = (start.run_id(), self.engine.store());
+        // Someone else's run under this key stands for the delivery only if it is the very same start.
+        if store.indexed(run).await?.is_some_and(|it| it.summary.labels.get(LABEL).is_some_and(|own| own == hook)) {
             return Ok((run, false));
         }
         let plugin = self.first_plugin(&start).await?;
         start.input = input::merge(start.input.parse()?, told, plugin.node(&start.node)?.input.as_ref())?;
         start.labels.insert(LABEL.into(), hook.into());
+        start.empty_stdin = true;
         Ok((run, self.start(start, &actor(hook)).await?.created))
     }
 
@@ -141,6 +143,12 @@ impl Runtime {
             all.entry(run).or_default().clone()
         };
         let (mut mailbox, log) = (mailbox.lock().await, Log::new(self.engine.store().clone(), run));
+        // Another server may have the same delivery. Deliveries share 256 gates, since the store keeps each for good.
+        let gate = format!("delivery {:.2}", plane_graph::Digest::of(sender.as_bytes()));
+        let _alone = match self.engine.fleet() {
+            Some(fleet) => Some(fleet.enter(&gate, Some(1), std::time::Duration::ZERO).await),
+            None => None,
+        };
         // A key may name a new run, once the old one has been purged.
         let started = self.engine.store().indexed(run).await?.map(|indexed| indexed.summary.started);
         if mailbox.started != started {

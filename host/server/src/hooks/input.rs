@@ -45,7 +45,7 @@ pub(super) fn key(template: &str, body: &Value) -> Result<String, Failure> {
             return Err(Failure::invalid(problem));
         }
     };
-    let may_use = crate::access::check_marks(Some(&key), &Default::default());
+    let may_use = crate::access::check_marks(Some(&key), &Default::default(), None);
     may_use.map(|()| key).map_err(|_| Failure::invalid("`body`: it names a key that plane keeps for itself"))
 }
 

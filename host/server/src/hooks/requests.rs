@@ -116,7 +116,7 @@ impl Runtime {
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct AddHook {
     pub name: String,
-    /// A start's id and supplies are not used.
+    /// A start's nonce and supplies are not used.
     pub action: Action,
     pub replace: bool,
 }
@@ -145,6 +145,7 @@ impl Request for AddHook {
         let (Self { name, mut action, replace }, store) = (self, &**runtime.engine.store());
         check_name(&name, "a hook")?;
         runtime.check_hook(&mut action).await?;
+        action.tie(store);
         let _alone = runtime.hooks.changing.lock().await;
         let old = Hook::all(store).await?.into_iter().find(|(taken, _)| taken.eq_ignore_ascii_case(&name));
         if let Some((taken, _)) = old.as_ref().filter(|(taken, _)| !replace || *taken != name) {

@@ -1,9 +1,18 @@
 //! Reads bodies and query strings, with errors that name the field.
 
-use std::{error::Error, fmt::Display, time::Duration};
+use std::{
+    error::Error,
+    fmt::{self, Display},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use bytes::Bytes;
+use futures::StreamExt;
 use http::request::Parts;
 use http_body_util::{BodyExt, LengthLimitError};
 use plane_graph::{Failure, FailureKind, text::shorten};
@@ -25,6 +34,53 @@ pub(super) fn too_large() -> ApiError {
     ApiError::new(413, failure.hint("send less, or have the operator raise `server.max-body` in config.toml"))
 }
 
+/// How many bytes are being read of the bodies that came without a token, as hooks' deliveries do.
+#[derive(Default)]
+pub(super) struct Intake(Arc<AtomicU64>);
+
+/// One body's part of the [`Intake`].
+struct Share {
+    total: Arc<AtomicU64>,
+    own: u64,
+}
+
+#[derive(Debug)]
+struct Crowded;
+
+impl Intake {
+    /// Fails `body` once it is no longer small, and all of them together are over `most`.
+    pub fn bound(&self, body: axum::body::Body, most: u64) -> axum::body::Body {
+        let mut share = Share { total: self.0.clone(), own: 0 };
+        axum::body::Body::from_stream(body.into_data_stream().map(move |chunk| {
+            let chunk = chunk?;
+            share.add(chunk.len() as u64, most)?;
+            Ok::<_, axum::BoxError>(chunk)
+        }))
+    }
+}
+
+impl Share {
+    fn add(&mut self, bytes: u64, most: u64) -> Result<(), Crowded> {
+        const SMALL: u64 = 64 << 10;
+        self.own += bytes;
+        if self.total.fetch_add(bytes, Relaxed) + bytes > most && self.own > SMALL { Err(Crowded) } else { Ok(()) }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.total.fetch_sub(self.own, Relaxed);
+    }
+}
+
+impl Display for Crowded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("`body`: the server is reading too many large ones")
+    }
+}
+
+impl Error for Crowded {}
+
 /// The guard has limited its size.
 pub async fn read_body(mut body: axum::body::Body) -> Result<Bytes, ApiError> {
     let stalled = |_| ApiError::new(408, Failure::new(FailureKind::Timeout, "`body`: the rest of it did not come"));
@@ -32,7 +88,13 @@ pub async fn read_body(mut body: axum::body::Body) -> Result<Bytes, ApiError> {
     while let Some(frame) = tokio::time::timeout(LONGEST_PAUSE, body.frame()).await.map_err(stalled)? {
         let frame = frame.map_err(|error| {
             let mut causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-            if causes.any(|it| it.is::<LengthLimitError>()) { too_large() } else { ApiError::invalid("body", &error) }
+            match causes.find(|it| it.is::<LengthLimitError>() || it.is::<Crowded>()) {
+                Some(cause) if cause.is::<LengthLimitError>() => too_large(),
+                Some(cause) => {
+                    ApiError::new(429, Failure::new(FailureKind::Limit, cause.to_string()).hint("try again"))
+                }
+                None => ApiError::invalid("body", &error),
+            }
         })?;
         whole.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
     }

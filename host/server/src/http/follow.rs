@@ -49,7 +49,7 @@ struct Batch {
     /// Where each event of the log starts in the text. Progress and tokens lie between them.
     starts: Vec<usize>,
     text: Bytes,
-    /// The run's status after these events, if it has ended.
+    /// The run's status after these events, if it has ended. Heartbeats repeat it, for a client that missed it.
     ended: Option<RunStatus>,
 }
 
@@ -98,7 +98,7 @@ impl Reader {
 
     fn take(&mut self) -> Batch {
         let (text, starts) = (std::mem::take(&mut self.text).into(), std::mem::take(&mut self.starts));
-        let ended = Some(self.walk.state.status()).filter(|status| status.has_ended() && !starts.is_empty());
+        let ended = Some(self.walk.state.status()).filter(|status| status.has_ended());
         Batch { first: self.next - starts.len() as u64, starts, text, ended }
     }
 }
@@ -206,7 +206,7 @@ impl Follower {
                 let (seen, end) = ((self.next - batch.first) as usize, batch.first + batch.starts.len() as u64);
                 let start = if seen == 0 || batch.starts.is_empty() { Some(&0) } else { batch.starts.get(seen) };
                 let Some(&start) = start else { continue };
-                (self.next, self.ended) = (self.next.max(end), batch.ended);
+                (self.next, self.ended) = (self.next.max(end), batch.ended.filter(|_| end >= self.next));
                 return Ok(Some(batch.text.slice(start..)));
             }
             if let Some(status) = self.ended {

@@ -29,6 +29,9 @@ const DEFAULT_HEADERS: [(HeaderName, &str); 4] = [
     (header::CACHE_CONTROL, "no-store"),
 ];
 
+/// Without a token, all clients together get memory for this many of the largest bodies.
+const BODIES_AT_ONCE: u64 = 8;
+
 pub(super) async fn guard(State(runtime): State<Arc<Runtime>>, request: Request, next: Next) -> Response {
     let (began, config) = (Instant::now(), runtime.config.last_good());
     let origin = request.headers().get(header::ORIGIN);
@@ -76,7 +79,11 @@ async fn admit(
     if axum::body::HttpBody::size_hint(&body).lower() > limit {
         return Err(too_large());
     }
-    Ok(Request::from_parts(parts, Body::new(Limited::new(body, limit as usize))))
+    let mut body = Body::new(Limited::new(body, limit as usize));
+    if parts.extensions.get::<Access>().is_none() {
+        body = runtime.listener.intake.bound(body, limit.saturating_mul(BODIES_AT_ONCE));
+    }
+    Ok(Request::from_parts(parts, body))
 }
 
 /// Who the request is from, if it shows that.

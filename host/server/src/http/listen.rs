@@ -47,12 +47,14 @@ pub(crate) struct Listener {
     connections: Arc<Semaphore>,
     pub metrics: Metrics,
     pub(super) broadcasts: super::follow::Broadcasts,
+    pub(super) intake: super::body::Intake,
 }
 
 impl Default for Listener {
     fn default() -> Self {
-        let (address, binding, metrics, broadcasts) = Default::default();
-        Self { address, binding, metrics, broadcasts, connections: Semaphore::new(MOST_CONNECTIONS as usize).into() }
+        let (address, binding, metrics, broadcasts, intake) = Default::default();
+        let connections = Semaphore::new(MOST_CONNECTIONS as usize).into();
+        Self { address, binding, metrics, broadcasts, intake, connections }
     }
 }
 

@@ -167,7 +167,9 @@ impl Schedule {
             let labels = BTreeMap::from([(LABEL.to_owned(), name.to_owned())]);
             let statuses = vec![RunStatus::Running, RunStatus::Waiting];
             let query = RunQuery { labels: labels.clone(), statuses, only_top_level: true, ..RunQuery::default() };
-            let unended = Vec::from_iter(store.runs(&query).await?.iter().map(|row| row.id));
+            // A fork has its original's labels, but no key.
+            let own = store.runs(&query).await?.into_iter().filter(|row| row.summary.key.is_some());
+            let unended = Vec::from_iter(own.map(|row| row.id));
             let turn = self.timetable.turn(due, now, RunId::for_key(&key), &unended);
             if let Turn::Started(_) = turn {
                 let mut start = Start { key: Some(key), ..self.start.clone() };

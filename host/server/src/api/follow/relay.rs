@@ -121,9 +121,6 @@ impl Request for Relay {
                     Some(pin) => runtime.engine.plugin(pin.digest).await?.description().command,
                     None => false,
                 };
-                if is_command {
-                    crate::api::input::attach_empty(runtime, run);
-                }
                 runtime.place_awaited(&mut start, is_command).await?;
                 runtime.start(start, caller.user).await?.created
             }

@@ -22,8 +22,8 @@ use crate::{
 pub struct PendingFilter {
     /// Only the items of this run.
     run: Option<String>,
-    /// How many items to pass over: the `next` of the page before.
-    from: usize,
+    /// The `next` of the page before.
+    from: Option<String>,
     limit: PageSize,
 }
 
@@ -31,13 +31,23 @@ pub struct PendingFilter {
 pub struct PendingPage {
     items: Vec<PendingItem>,
     /// Null on the last page.
-    next: Option<usize>,
+    next: Option<String>,
 }
 
 pub async fn list_pending(Given { access, query, .. }: Given<PendingFilter>) -> Result<Json<PendingPage>, ApiError> {
-    let (most, all) = (query.limit.get()?, access.call(ListPending { run: query.run }).await?);
-    let next = Some(query.from.saturating_add(most)).filter(|&next| next < all.len());
-    Ok(Json(PendingPage { items: all.into_iter().skip(query.from).take(most).collect(), next }))
+    let read = |text: String| {
+        let read = text.split_once('-').and_then(|(asked, id)| Some((asked.parse().ok()?, id.parse().ok()?)));
+        read.ok_or_else(|| ApiError::invalid("from", "it is not the `next` of a page"))
+    };
+    let (most, from) = (query.limit.get()?, query.from.map(read).transpose()?);
+    // Unlike a count, it stays the same when earlier items are decided.
+    let place = |item: &PendingItem| (item.asked.0.0, item.id);
+    let mut items = access.call(ListPending { run: query.run }).await?;
+    items.retain(|item| Some(place(item)) >= from);
+    items.sort_by_key(place);
+    let next = items.get(most).map(place).map(|(asked, id)| format!("{asked}-{id}"));
+    items.truncate(most);
+    Ok(Json(PendingPage { items, next }))
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -173,7 +173,7 @@ pub async fn start_run(Given { access, body, .. }: Given<Nothing, StartRun>) -> 
         Err(_) => Start::offered(plugin, node.unwrap_or_default(), input),
     };
     let supplies = Supplies::from_variables(&permissions.grants)?;
-    let start = Start { key, labels, timeout, permissions, supplies, ..start };
+    let start = Start { key, labels, timeout, permissions, supplies, empty_stdin: true, ..start };
     let run = start.run_id();
     if wait.0 == 0 || start.key.is_some() {
         let Started { created, .. } = access.call(start).await?;
