@@ -31,7 +31,7 @@ pub fn plain<'a>(kind: &str, value: &'a str) -> Cow<'a, str> {
     match kind {
         EMAIL => AT_SIGNS[1..].iter().fold(value.to_lowercase(), |value, sign| value.replace(sign, "@")).into(),
         "card" | "phone" | "iban" => value.chars().filter(char::is_ascii_alphanumeric).collect(),
-        _ => value.into(),
+        _ => value.replace('\\', "").into(),
     }
 }
 
@@ -42,12 +42,18 @@ fn next_digit(bytes: &[u8], from: usize) -> Option<usize> {
     bytes[from..].iter().position(u8::is_ascii_digit).map(|offset| from + offset)
 }
 
+/// The end of the escape among whose digits `at` is, or `at` if there is none.
+fn past_digits_of_escape(text: &str, at: usize) -> usize {
+    let letter = (1..=4).filter_map(|back| at.checked_sub(back)).find(|&letter| text.as_bytes()[letter] == b'u');
+    letter.map_or(at, |letter| past_escape(text, letter).max(at))
+}
+
 fn address(text: &str, sign: Range<usize>) -> Option<Range<usize>> {
     // Scripts past this one are written without spaces, so an address in them has no clear start.
     let is_letter = |it: char| it.is_alphanumeric() && it < '\u{600}';
     let in_name = |(_, it): &(usize, char)| is_letter(*it) || "._+-".contains(*it);
     let (mut start, _) = text[..sign.start].char_indices().rev().take(64).take_while(in_name).last()?;
-    start = past_escape(text, start);
+    start = past_escape(text, start).max(past_digits_of_escape(text, start));
     if text[..start].ends_with('%') && text.as_bytes()[start..].iter().take(2).all(u8::is_ascii_hexdigit) {
         start += 2;
     }
@@ -80,9 +86,7 @@ fn numbers(text: &str, digits: Range<usize>, found: &mut Vec<Found>) {
         Regex::new(&format!("(?-u){}", shapes.join("|"))).expect("the pattern is valid")
     });
     let bytes = text.as_bytes();
-    // It may begin with the digits of an escape.
-    let escape = (1..=4).filter_map(|back| digits.start.checked_sub(back)).find(|&at| bytes[at] == b'u');
-    let start = escape.map_or(digits.start, |at| past_escape(text, at).clamp(digits.start, digits.end));
+    let start = past_digits_of_escape(text, digits.start).min(digits.end);
     let start = start - usize::from(text[..start].ends_with(['+', '(']));
     for number in NUMBER.find_iter(&bytes[start..digits.end]) {
         let at = start + number.start()..start + number.end();
