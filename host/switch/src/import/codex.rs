@@ -22,6 +22,7 @@ struct Session {
     shared: Option<Record>,
     /// The session or the turn, and how many calls it has had.
     scope: (Key, u64),
+    is_in_named_turn: bool,
     tip: Option<Link>,
     asked: Option<Timestamp>,
     /// The latest call, while more of its reply or its usage may come.
@@ -89,9 +90,12 @@ impl Session {
         }
     }
 
-    /// The first of these is the file's own session, and any other is its parent's.
+    /// The first of these is the file's own session, and any other repeats it or is its parent's.
     fn begin(&mut self, meta: &Doc, shard: &mut Shard) {
-        self.scope = (Key::of(&["codex", meta["id"].str()]), 0);
+        if self.shared.as_ref().is_some_and(|shared| shared.session == meta["id"].str()) {
+            return shard.bookkeeping += 1;
+        }
+        (self.scope, self.is_in_named_turn) = ((Key::of(&["codex", meta["id"].str()]), 0), false);
         if self.shared.is_some() {
             return;
         }
@@ -110,13 +114,16 @@ impl Session {
     fn enter_turn(&mut self, payload: &Doc) {
         // Older versions only count their turns, which tells no session's from another's.
         if let Some(turn) = chat::response_key(payload["turn_id"].str()).filter(|turn| *turn != self.scope.0) {
-            self.scope = (turn, 0);
+            (self.scope, self.is_in_named_turn) = ((turn, 0), true);
         }
     }
 
     fn start_call(&mut self, time: Option<Timestamp>, shard: &mut Shard) -> usize {
         self.scope.1 += 1;
-        let mut record = Record { id: self.scope.0.and(self.scope.1), time, ..self.shared.clone().unwrap_or_default() };
+        // Without ids of turns, a fork goes on with the same numbers as its parent, and only what was asked differs.
+        let asked = self.tip.and_then(|tip| tip.turn).filter(|_| !self.is_in_named_turn).unwrap_or_default();
+        let mut record =
+            Record { id: self.scope.0.and(self.scope.1).and(asked.0), time, ..self.shared.clone().unwrap_or_default() };
         record.content.request = self.tip;
         self.usage_came_first = false;
         *self.open.insert(shard.push(record))

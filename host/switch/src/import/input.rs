@@ -1,6 +1,7 @@
 //! Reads a file as JSON records, whether it has one a line or is one document, in bounded memory.
 
 use std::{
+    borrow::Cow,
     fmt,
     fs::File,
     io::{self, BufRead, BufReader, Cursor, Read},
@@ -173,10 +174,18 @@ fn read_line(line: &str, layout: Layout, take: &mut dyn FnMut(&Doc)) -> bool {
     true
 }
 
+/// A call wraps nothing, even if a field of its own has a container's name.
+fn is_call(fields: &[(Cow<str>, Doc)]) -> bool {
+    fields.iter().any(|(key, _)| matches!(&**key, "request" | "messages" | "response"))
+}
+
 /// As [`Walk`], for what is in memory.
 fn unwrap(doc: &Doc, layout: Layout, take: &mut dyn FnMut(&Doc)) {
     if let Doc::List(items) = doc {
         return items.iter().for_each(|item| unwrap(item, layout, take));
+    }
+    if is_call(doc.fields()) {
+        return take(doc);
     }
     let is_container = |key: &str, value: &Doc| {
         layout.containers.contains(&key) && !value.fields().is_empty() | matches!(value, Doc::List(_))
@@ -248,7 +257,7 @@ impl<'de> Visitor<'de> for Walk<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         let (mut fields, mut wraps) = (Vec::new(), false);
         while let Some(key) = map.next_key::<String>()? {
-            if self.layout.containers.contains(&&*key) {
+            if self.layout.containers.contains(&&*key) && !is_call(&fields) {
                 let mark = (WRAPS.into(), Doc::Text(key.into()));
                 (self.take)(&Doc::Map(fields.iter().cloned().chain([mark]).collect()));
                 map.next_value_seed(Walk { layout: self.layout, take: self.take })?;
@@ -257,7 +266,7 @@ impl<'de> Visitor<'de> for Walk<'_> {
                 fields.push((key.into(), map.next_value_seed(Without(&[]))?));
             }
         }
-        if !wraps {
+        if !wraps || is_call(&fields) {
             (self.take)(&Doc::Map(fields));
         }
         Ok(())

@@ -39,7 +39,10 @@ impl Standalone for Reader {
         let session = doc.any(&["session", "session_id", "sessionId", "conversation_id", "trace_id"]).name();
         let time = doc.any(&["timestamp", "time", "created_at", "start_time"]).or(&response["created"]).time();
         let own_id = doc.any(&["id", "request_id"]).name().unwrap_or_default();
-        let id = chat::response_key(response.any(&["id", "responseId"]).str()).or_else(|| chat::response_key(&own_id));
+        // An application's own request may take several calls.
+        let asked = || shard.key_of(&doc.any(&["request", "messages", "contents", "input", "prompt"]).text()).0;
+        let logged = || chat::response_key(&own_id).map(|id| if doc["id"].exists() { id } else { id.and(asked()) });
+        let id = chat::response_key(response.any(&["id", "responseId"]).str()).or_else(logged);
         // Without an id or a time, only its place tells a call from an equal one.
         let place = if own_id.is_empty() && time.is_none() { shard.position.1 } else { 0 };
         let record = Record {

@@ -62,6 +62,8 @@ impl Standalone for Reader {
             }
             "invoke_agent" | "agent" | "chain" | "workflow" if usage.total().is_some() => Kind::Totals,
             _ if usage.total().is_some() => Kind::Call,
+            // The older conventions name no operation, and a call that failed or streamed has no usage.
+            "" if model.is_some() => Kind::Call,
             _ => return shard.bookkeeping += 1,
         };
         let (status, time) = (&span["status"], span.any(&["startTimeUnixNano", "start_time_unix_nano"]).time());

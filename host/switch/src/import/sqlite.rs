@@ -1,13 +1,26 @@
 //! Opens an agent's database without changing it.
 
-use std::{path::Path, time::Duration};
+use std::{fs::File, io::Read, path::Path, time::Duration};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, Result};
 
 use super::{Format, input::unreadable, shard::Shard};
 
+/// Even a reader would make the files of a write-ahead log, and leave them. If there are none, no
+/// program has the database open, and it is read as a plain file.
+fn address_if_closed(path: &Path) -> Option<String> {
+    let (path, mut header) = (path.canonicalize().ok()?, [0; 19]);
+    File::open(&path).ok()?.read_exact(&mut header).ok()?;
+    let path = path.to_str().filter(|path| header[18] == 2 && !Path::new(&format!("{path}-wal")).exists())?;
+    Some(format!("file:{}?immutable=1", path.replace('%', "%25").replace('?', "%3f").replace('#', "%23")))
+}
+
 fn open(path: &Path) -> Result<Connection> {
-    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY;
+    let connection = match address_if_closed(path) {
+        Some(address) => Connection::open_with_flags(address, flags | OpenFlags::SQLITE_OPEN_URI),
+        None => Connection::open_with_flags(path, flags),
+    }?;
     connection.busy_timeout(Duration::from_millis(500))?;
     // One snapshot, however the agent writes meanwhile.
     connection.execute_batch("BEGIN")?;

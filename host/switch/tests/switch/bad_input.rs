@@ -96,3 +96,15 @@ fn a_directory_with_other_files_is_not_taken_over() {
     let failure = State::create(rig.write("messages/mine.txt", "").ancestors().nth(2).unwrap()).err().unwrap();
     assert!(failure.message.contains("holds other files"), "{failure}");
 }
+
+#[test]
+fn a_call_with_a_field_that_is_named_like_a_list_of_calls_counts() {
+    let mut all = calls(3);
+    (all[0]["records"], all[1]["calls"]) = (json!([]), json!(3));
+    all[2] = json!({ "traces": [], "messages": all[2]["messages"], "response": "Hello" });
+    for text in [lines(&all), format!("{:#}", json!(all))] {
+        let rig = Rig::new();
+        let found = rig.import(Format::Jsonl, &rig.write("calls.json", text));
+        assert_eq!((&found["model_calls"], skipped(&found)), (&json!(3), vec![]));
+    }
+}

@@ -1,6 +1,7 @@
 //! Every stage but the replay, which `tests/e2e/switch` has.
 
 mod bad_input;
+mod counting;
 mod properties;
 mod redaction;
 mod samples;
