@@ -14,6 +14,7 @@ use plane_switch::{
     State,
     cases::checks::Check,
     replay::{self as stage, Estimate, MOCK, MOCK_MODELS, Plan, Replay, Setup, plugin},
+    state::REPLAY,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -186,6 +187,14 @@ pub async fn replay(
         .map(|(given, usual)| given.map_or(usual, u32::from));
     if rounds > ReplayOptions::MOST_ROUNDS {
         return Err(Failure::invalid(format!("`--repeat` is at most {}", ReplayOptions::MOST_ROUNDS)));
+    }
+    // The mock is only the default, and must not take the place of answers that were paid for.
+    if options.target.is_none()
+        && let Some(earlier) = state.read::<Replay>(REPLAY)?.map(|earlier| earlier.setup.target)
+        && !earlier.is_mock()
+    {
+        return Err(Failure::invalid(format!("the last replay was on {}, and no target is named", earlier.title()))
+            .hint("give its flags again to go on with it, or `--target mock` to set it aside"));
     }
     let setup = Setup { target: target.clone(), chain: options.chain, max_steps };
     let mut prepared = Replay::prepare(&state, setup, rounds, concurrency, options.fresh)?;

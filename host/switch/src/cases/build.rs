@@ -97,7 +97,7 @@ impl<'a> Builder<'a> {
 
         let error = turn.calls.iter().find_map(|call| call.error.clone());
         let mut case = Case {
-            id: format!("{}-{:06x}", self.workflow.id, first.id.0 >> 40),
+            id: format!("{}-{:012x}", self.workflow.id, first.id.0 >> 16),
             workflow: self.workflow.id.clone(),
             coverage,
             origin: format!("{}, {}", first.file, first.position),

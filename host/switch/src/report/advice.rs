@@ -85,7 +85,7 @@ fn for_trouble(cause: Cause, message: &str) -> String {
     }
 }
 
-pub(super) fn changes(cases: &[&Judged], workflow: &Workflow, latency: &Comparison) -> Vec<Finding> {
+pub(super) fn changes(cases: &[&Judged], workflow: &Workflow, latency: &Comparison, is_chained: bool) -> Vec<Finding> {
     let mut changes = gather(cases, |judged| {
         let (case, mut texts) = (judged.case, Vec::new());
         let Some(attempt) = judged.attempt else {
@@ -113,6 +113,16 @@ pub(super) fn changes(cases: &[&Judged], workflow: &Workflow, latency: &Comparis
             }
             _ => format!("Add a fixture for `{name}`, which the target calls where no result was recorded."),
         }));
+        texts.extend(judged.unchecked_fixtures(is_chained).map(|name| {
+            format!(
+                "Check the arguments of `{name}`, or remove them from its fixture if any will do: the target's differ."
+            )
+        }));
+        texts.extend(
+            judged
+                .is_mute()
+                .then(|| "Ask for a final answer, and retry on an empty one: the target gives none.".into()),
+        );
         if judged.outcome == Outcome::Unverified && !case.checks.iter().any(Check::is_real) {
             texts.push("Add a check to each case that has none, or read its answers side by side.".into());
         }

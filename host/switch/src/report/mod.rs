@@ -173,7 +173,8 @@ impl<'a> Judged<'a> {
             Some(trouble) => failures.push(trouble.message.clone()),
             None => {
                 for check in &case.checks {
-                    let judged = check.judge().and_then(|_| verdicts.next().cloned());
+                    let is_reached = is_chained || answer(&attempt.steps).is_some();
+                    let judged = check.judge().and_then(|_| verdicts.next().cloned()).filter(|_| is_reached);
                     match judged.unwrap_or_else(|| check.apply(case, &attempt.steps, is_chained)) {
                         Verdict::Passed => {}
                         Verdict::Undecided(why) => doubts.push(format!("{}: {why}", check.describe())),
@@ -192,6 +193,13 @@ impl<'a> Judged<'a> {
                 self.invalid_arguments.push((&call.name, why));
             }
         }
+        if self.is_mute() {
+            failures.push("its final answer is empty".into());
+        }
+        doubts.extend(
+            self.unchecked_fixtures(is_chained)
+                .map(|tool| format!("{tool} has no fixture for its arguments, and no check says which are right")),
+        );
         doubts.extend(attempt.without_fixture.iter().map(|tool| format!("{tool} has no fixture")));
         if attempt.trouble.is_none() && !case.checks.iter().any(Check::is_real) {
             doubts.push("it has no check".into());
@@ -206,6 +214,25 @@ impl<'a> Judged<'a> {
         let loose = attempt.loose_fixtures.iter().filter(|_| is_chained);
         let notes = loose.map(|tool| format!("{tool} was answered with a result recorded for other arguments"));
         (outcome, failures.into_iter().chain(doubts).chain(notes).collect())
+    }
+
+    /// The target ended without a word, where the baseline answered.
+    fn is_mute(&self) -> bool {
+        let is_blank = |steps| answer(steps).map(|text| text.trim().is_empty());
+        let sound = self.attempt.filter(|attempt| attempt.trouble.is_none());
+        sound.is_some_and(|attempt| is_blank(&attempt.steps) == Some(true)) && is_blank(self.baseline) == Some(false)
+    }
+
+    /// Tools whose result for other arguments was fed back. A right answer may then follow a wrong call.
+    fn unchecked_fixtures(&self, is_chained: bool) -> impl Iterator<Item = &'a String> + use<'a> {
+        let checks = &self.case.checks;
+        let is_checked = move |tool: &String| {
+            checks
+                .iter()
+                .any(|it| matches!(it, Check::Tool { name, arguments } if name == tool && !arguments.is_empty()))
+        };
+        let loose = self.attempt.filter(|_| is_chained).into_iter().flat_map(|attempt| &attempt.loose_fixtures);
+        loose.filter(move |tool| !is_checked(tool))
     }
 
     /// The target's steps, if it answered.
@@ -296,7 +323,7 @@ pub fn report(state: &State) -> Result<Report, Failure> {
             outcomes: Outcomes::of(&own, replay.rounds),
             tools: ToolBehaviour::of(&own),
             gaps: advice::gaps(&own, &replay.setup.target),
-            changes: advice::changes(&own, &workflow, &latency_ms),
+            changes: advice::changes(&own, &workflow, &latency_ms, replay.setup.chain),
             latency_ms,
             input_tokens: compare(|step| step.usage.input_tokens),
             output_tokens: compare(|step| step.usage.output_tokens),

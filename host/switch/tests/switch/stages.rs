@@ -2,7 +2,7 @@
 
 use plane_switch::{
     Edits,
-    cases::{self, Cases, Step},
+    cases::{self, Cases, Step, checks::Verdict},
     demo,
     import::{Format, Sources, import},
     map,
@@ -105,11 +105,15 @@ fn a_mistake_in_a_case_is_named() {
 
 /// The report on one case with `checks`, to which the target gave each of `rounds`.
 fn judged(checks: Value, rounds: Vec<Attempt>) -> (Rig, Value) {
+    judged_with(true, checks, rounds)
+}
+
+fn judged_with(chain: bool, checks: Value, rounds: Vec<Attempt>) -> (Rig, Value) {
     let rig = Rig::new();
     rig.import_lines(Format::Jsonl, &[call(1, "Answer.", "<script>alert(1)</script>", json!("Paris, I think"))]);
     rig.cases();
     rig.edit("cases.json", |file| file["cases"][0]["checks"] = checks);
-    let setup = Setup { chain: true, max_steps: 8, ..Setup::default() };
+    let setup = Setup { chain, max_steps: 8, ..Setup::default() };
     let mut prepared = Replay::prepare(&rig.state, setup, rounds.len() as u32, 1, false).unwrap();
     let case = &prepared.plan.cases[0].0;
     let attempts = rounds.into_iter().zip(1..).map(|(attempt, round)| Attempt {
@@ -149,6 +153,28 @@ fn only_a_real_check_with_every_fixture_passes() {
         let (_, report) = judged(checks.clone(), vec![attempt]);
         assert_eq!(report["workflows"][0]["cases"][0]["outcome"], outcome, "{checks}");
         assert_eq!(report["workflows"][0]["changes"] == json!([]), outcome == "passed");
+    }
+}
+
+#[test]
+fn a_pass_needs_an_answer_that_rests_on_the_right_call() {
+    let call = serde_json::from_value(
+        json!({ "tool_calls": [{ "id": "c", "name": "search", "arguments": { "q": "France" } }] }),
+    );
+    let call: Step = call.unwrap();
+    let after_call = |text| Attempt { steps: [vec![call.clone()], saying(text).steps].concat(), ..Attempt::default() };
+    let loose = Attempt { loose_fixtures: ["search".into()].into(), ..after_call("Paris") };
+    let unanswered = Attempt { steps: vec![call.clone()], verdicts: vec![Verdict::Passed], ..Attempt::default() };
+    let searches = json!({ "type": "tool", "name": "search", "arguments": { "q": "France" } });
+    let table = [
+        (true, json!({ "type": "contains", "text": "Paris" }), loose.clone(), "unverified"),
+        (true, searches.clone(), loose, "passed"),
+        (true, searches, after_call(" "), "failed"),
+        (false, json!({ "type": "judge", "plugin": "judge.wasm" }), unanswered, "unverified"),
+    ];
+    for (chain, check, attempt, outcome) in table {
+        let (_, report) = judged_with(chain, json!([check]), vec![attempt]);
+        assert_eq!(report["workflows"][0]["cases"][0]["outcome"], outcome, "{check}");
     }
 }
 
