@@ -4,11 +4,14 @@
 //! store's clock, for all that it owns. Once it has been dismissed for letting that run out, it can
 //! commit to none of those runs.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use plane_graph::{RunId, Time, chain::Batch};
+use plane_graph::{RunId, Time, chain::Batch, usage::Charge};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, watch};
 
@@ -52,6 +55,13 @@ pub trait Fleet: Send + Sync {
     /// Waits until fewer than `most` passes of the gate are held, by all members together, and the
     /// last was given `interval` ago.
     async fn enter(&self, gate: &str, most: Option<u64>, interval: Duration) -> Pass;
+
+    /// Notes that each of the budgets lies within the next. It waits while the store is away.
+    async fn nest(&self, budgets: &Budgets);
+
+    /// Sets `taken` aside from the budgets and all that they lie within, once each has room for `needed`.
+    /// If no draw that is under way can make that room, gives what is left of each that lacks it.
+    async fn draw(&self, budgets: &Budgets, needed: Charge, taken: Charge) -> Result<Arc<dyn Draw>, Vec<Charge>>;
 
     /// Gives a document another body, unless it has changed or gone. Tells whether it did.
     async fn swap_document(&self, old: &Document, body: Bytes) -> Result<bool, StoreError>;
@@ -173,6 +183,26 @@ pub struct Holders {
 
 /// A place at a gate, until it is dropped.
 pub type Pass = Box<dyn Send + Sync>;
+
+/// Budgets for models, the narrowest first.
+#[derive(Clone, Debug)]
+pub struct Budgets {
+    /// The run that a person started.
+    pub family: RunId,
+    pub chain: Vec<Budget>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub run: RunId,
+    pub account: u32,
+    pub most: Charge,
+}
+
+/// What an attempt has set aside. Dropping it gives back all that was not used.
+pub trait Draw: Send + Sync {
+    fn note_used(&self, used: Charge);
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MemberRow {

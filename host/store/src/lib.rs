@@ -17,8 +17,8 @@ pub use archive::{Archive, Change, Changes, Peek};
 use async_trait::async_trait;
 use bytes::Bytes;
 pub use fleet::{
-    Backlog, Birth, Claimed, DEFAULT_QUEUE, Fleet, Haul, Holder, Holders, Lease, Member, MemberRow, Notice, Pass,
-    Placement, Sought,
+    Backlog, Birth, Budget, Budgets, Claimed, DEFAULT_QUEUE, Draw, Fleet, Haul, Holder, Holders, Lease, Member,
+    MemberRow, Notice, Pass, Placement, Sought,
 };
 use plane_graph::{
     Digest, Failure, RunId, Seq, Time,

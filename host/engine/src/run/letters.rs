@@ -10,6 +10,7 @@ use plane_graph::{
     call::Message,
     event::{Actor, CallKind, CancelReason, Kind, Launch, Link, Payload, Settings},
     fold::{Block, EntryKind, RunStatus},
+    grants::Service,
     limits::Limit,
     pack,
     step::StepBody,
@@ -290,11 +291,18 @@ impl Run {
         let step = self.lock().state.node(id).step;
         let body: StepBody = self.log.value(step).await?;
         let fork = self.fork_for_child(id, &body.input).await?;
+        let uses_models = grants.of_service(Service::Model).next().is_some() || fork.is_some();
+        if let Some(fleet) = self.engine.fleet().filter(|_| uses_models && !self.lock().is_linked(id)) {
+            let budgets = {
+                let run = self.lock();
+                run.shared_budgets(id, Some(run.child_run(step)))
+            };
+            fleet.nest(&budgets).await;
+        }
 
         let mut run = self.lock();
         let node = run.state.node(id);
-        let is_linked = node.record.iter().any(|entry| matches!(entry.kind, EntryKind::Called(CallKind::Link(_))));
-        if is_linked || node.ended.is_some() || node.cancel().is_some() || !run.can_go_on(id, run.now()) {
+        if run.is_linked(id) || node.ended.is_some() || node.cancel().is_some() || !run.can_go_on(id, run.now()) {
             return Ok(());
         }
         let own = run.state.plugin(id);
@@ -333,6 +341,10 @@ impl Run {
 }
 
 impl Inner {
+    fn is_linked(&self, node: NodeId) -> bool {
+        self.state.node(node).record.iter().any(|entry| matches!(entry.kind, EntryKind::Called(CallKind::Link(_))))
+    }
+
     fn depth(&self) -> u32 {
         self.state.launch.top.map_or(0, |(_, depth)| depth)
     }

@@ -2,19 +2,21 @@
 //!
 //! Invariant: an attempt leaves only once the most that it may use has been set aside, under the locks
 //! of its run and of those above it. So calls side by side cannot together spend what each alone could.
+//! In a fleet the runs above may be other members', so it is also set aside in the store.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use plane_graph::{
-    Failure, FailureKind, NodeId, Seq,
+    Failure, FailureKind, NodeId, RunId, Seq,
     call::Reply,
     effect::Verdict,
     event::{Actor, Kind, Payload},
     limits::{Limit, Limits},
     model::{ModelCall, Usage},
-    usage::{Charge, Consumed, Meter, Price, Quote, Reading, Remarks, Reservation},
+    usage::{Charge, Consumed, Meter, Money, Price, Quote, Reading, Remarks, Reservation},
 };
+use plane_store::{Budget, Budgets, Draw};
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 
@@ -48,6 +50,7 @@ struct Metered {
     quote: Quote,
     meter: Arc<Meter>,
     call: Seq,
+    shared: Option<Arc<dyn Draw>>,
 }
 
 impl Caller {
@@ -89,6 +92,8 @@ impl Caller {
     }
 
     async fn reserve(&self, call: Seq, quote: &Quote, meter: &Arc<Meter>) -> Result<Metered, Failure> {
+        let mut quote = quote.clone();
+        let shared = self.draw_in_fleet(&mut quote).await?;
         let payers = self.payers().await;
         let top = payers.last().map_or(&self.run, |payer| &payer.run).clone();
         loop {
@@ -96,15 +101,39 @@ impl Caller {
             match try_reserve(&payers, call, quote.clone())? {
                 Some((reserved, quote)) => {
                     meter.dials().quote = Some(quote.clone());
-                    return Ok(Metered { payers, reserved, quote, meter: meter.clone(), call });
+                    return Ok(Metered { payers, reserved, quote, meter: meter.clone(), call, shared });
                 }
                 None => ended.await,
             }
         }
     }
 
-    /// In a fleet another worker may own the run above, so there a child run has
-    /// [its share](Guard::limits_of_child_run).
+    /// Lowers the quote to what the store's count of the budgets leaves. None outside a fleet.
+    async fn draw_in_fleet(&self, quote: &mut Quote) -> Result<Option<Arc<dyn Draw>>, Failure> {
+        let Some(fleet) = self.run.engine.fleet() else { return Ok(None) };
+        let (budgets, limits) = {
+            let run = self.run.lock();
+            (run.shared_budgets(self.node, None), run.limits(self.node))
+        };
+        let mut input = quote.most_input;
+        loop {
+            let drawn = fleet.draw(&budgets, most_of(quote, input), most_of(quote, quote.most_input)).await;
+            let shortages = match drawn {
+                Ok(draw) => return Ok(Some(draw)),
+                Err(shortages) => shortages,
+            };
+            input = quote.likely_input;
+            for Charge { tokens, cost } in shortages {
+                let mut left = limits;
+                left.set(Limit::Tokens, tokens);
+                left.set(Limit::Cost, cost.0);
+                let room = output_room(&left, Charge::default(), input, quote.price);
+                quote.most_output = quote.most_output.min(room.map_err(|limit| limit.exceeded(limits.get(limit)))?);
+            }
+        }
+    }
+
+    /// In a fleet the runs above are not loaded, and are charged when a child run ends.
     async fn payers(&self) -> Vec<Payer> {
         let mut payers = vec![Payer { run: self.run.clone(), node: self.node, _loaded: None }];
         let mut above = self.run.lock().state.launch.parent.filter(|_| self.run.engine.0.store.fleet().is_none());
@@ -117,6 +146,10 @@ impl Caller {
         }
         payers
     }
+}
+
+fn most_of(quote: &Quote, input_tokens: u64) -> Charge {
+    Charge::of(&Usage { input_tokens, output_tokens: quote.most_output, ..Usage::default() }, quote.price)
 }
 
 /// Gives the `Reserved` event, and the quote within the budgets. None if attempts under way may yet leave room.
@@ -140,8 +173,7 @@ fn try_reserve(payers: &[Payer], call: Seq, mut quote: Quote) -> Result<Option<(
             quote.most_output = quote.most_output.min(room.map_err(|limit| limit.exceeded(limits.get(limit)))?);
         }
     }
-    let most = Usage { input_tokens: quote.most_input, output_tokens: quote.most_output, ..Usage::default() };
-    let reservation = Reservation { call, model: quote.model.clone(), charge: Charge::of(&most, quote.price) };
+    let reservation = Reservation { call, model: quote.model.clone(), charge: most_of(&quote, quote.most_input) };
     let (own, node) = &mut runs[0];
     let reserved = own.note(*node, Kind::Reserved(Box::new(reservation)));
     pass_up(&mut runs, 1);
@@ -173,6 +205,15 @@ impl Guard<'_> {
         let account = |index: u32| &self.state.accounts[index as usize];
         let chain = std::iter::successors(Some(self.state.node(node).account), |&index| account(index).parent);
         chain.map(|index| (index, if index == 0 { self.settings.limits } else { account(index).limits })).collect()
+    }
+
+    /// The same for a fleet's store, after the budget of the `child` run that `node` stands for.
+    pub fn shared_budgets(&self, node: NodeId, child: Option<RunId>) -> Budgets {
+        let own = self.budgets(node).into_iter().map(|(account, limits)| (self.run.id, account, limits));
+        let all = child.map(|child| (child, 0, self.limits(node))).into_iter().chain(own);
+        let most = |limits: Limits| Charge { tokens: limits.get(Limit::Tokens), cost: Money(limits.get(Limit::Cost)) };
+        let chain = all.map(|(run, account, limits)| Budget { run, account, most: most(limits) }).collect();
+        Budgets { family: self.top_run(), chain }
     }
 
     /// The limits of the child run that `node` stands for, which in a fleet are what is left here.
@@ -232,6 +273,7 @@ impl Drop for Metered {
                 (None, Charge::of(&Usage { input_tokens, output_tokens, ..Usage::default() }, price))
             }
         };
+        self.shared.iter().for_each(|draw| draw.note_used(charge));
         let value = if remarks == Remarks::default() { Payload::None } else { Payload::of(&remarks) };
         let reading = Reading { reserved: self.reserved, usage, cost, charge };
         let mut runs = Vec::from_iter(self.payers.iter().map(|payer| (payer.run.lock(), payer.node)));

@@ -1,10 +1,13 @@
 //! The PostgreSQL store's side of [`Fleet`].
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use plane_graph::{RunId, Time};
+use plane_graph::{RunId, Time, usage::Charge};
 use tokio::{
     sync::{broadcast, watch},
     time::{sleep, timeout},
@@ -17,12 +20,12 @@ use super::{
     rows::{self, signed},
 };
 use crate::{
-    Backlog, Claim, Claimed, Document, Fence, Fleet, Haul, Holder, Holders, Lease, Letter, Member, MemberRow, Notice,
-    Pass, Sought, StoreError,
+    Backlog, Budgets, Claim, Claimed, Document, Draw, Fence, Fleet, Haul, Holder, Holders, Lease, Letter, Member,
+    MemberRow, Notice, Pass, Sought, StoreError,
 };
 
 /// How often whoever waits for a notification looks without one.
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+pub(super) const LOOK_EVERY: Duration = Duration::from_millis(500);
 const LONGEST_ERRAND: Duration = Duration::from_secs(120);
 const LONGEST_FAREWELL: Duration = Duration::from_secs(2);
 
@@ -49,6 +52,14 @@ impl Postgres {
             None => Sought::Claimed(claimed(row)?),
         })
     }
+}
+
+/// Runs a statement that takes something, even if its caller gives up. The statement holds what gives
+/// that back, which could otherwise overtake it on another connection, and leave it taken for good.
+pub(super) async fn to_its_end<T: Send + 'static>(
+    statement: impl Future<Output = Result<T, StoreError>> + Send + 'static,
+) -> Result<T, StoreError> {
+    tokio::spawn(statement).await.map_err(|error| StoreError::Other(error.to_string()))?
 }
 
 /// It is made before it is asked for, since the answer may be lost.
@@ -152,18 +163,29 @@ impl Fleet for Postgres {
 
     async fn enter(&self, gate: &str, most: Option<u64>, interval: Duration) -> Pass {
         let (id, mut freed) = (rand::random::<i64>(), self.presence.freed.subscribe());
-        let place = most.map(|_| Place { link: self.link.clone(), id });
-        let (gate, most, interval) = (gate.as_bytes(), most.map(signed), rows::micros(interval));
+        let place = most.map(|_| Arc::new(Place { link: self.link.clone(), id }));
+        let (most, interval) = (most.map(signed), rows::micros(interval));
         loop {
-            let me = self.presence.id();
-            match self.link.first::<i64>("SELECT enter($1, $2, $3, $4, $5)", &[&me, &id, &gate, &most, &interval]).await
-            {
+            let (link, me, gate, held) = (self.link.clone(), self.presence.id(), Vec::from(gate), place.clone());
+            let entered = to_its_end(async move {
+                let _held = held;
+                link.first::<i64>("SELECT enter($1, $2, $3, $4, $5)", &[&me, &id, &gate, &most, &interval]).await
+            });
+            match entered.await {
                 Ok(Some(0)) => return Box::new(place),
                 Ok(Some(shut @ 1..)) => sleep(Duration::from_micros(shut.cast_unsigned())).await,
                 Ok(_) => _ = timeout(LOOK_EVERY, freed.changed()).await,
                 Err(_) => sleep(PAUSE).await,
             }
         }
+    }
+
+    async fn nest(&self, budgets: &Budgets) {
+        self.nest_budgets(budgets).await;
+    }
+
+    async fn draw(&self, budgets: &Budgets, needed: Charge, taken: Charge) -> Result<Arc<dyn Draw>, Vec<Charge>> {
+        self.draw_on(budgets, needed, taken).await
     }
 
     async fn swap_document(&self, old: &Document, body: Bytes) -> Result<bool, StoreError> {

@@ -5,6 +5,7 @@
 
 mod address;
 mod archive;
+mod budgets;
 mod fleet;
 mod index;
 mod link;
@@ -41,6 +42,7 @@ pub struct Postgres {
     commits: mpsc::Sender<writer::Waiting>,
     /// Held while the member's list of plugins changes.
     holding: Mutex<()>,
+    lines: budgets::Lines,
     renewing: parking_lot::Mutex<JoinSet<()>>,
 }
 
@@ -67,6 +69,7 @@ impl Postgres {
             identity,
             commits,
             holding: Mutex::default(),
+            lines: Default::default(),
             renewing: renewing.into(),
         })
     }

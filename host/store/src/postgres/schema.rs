@@ -8,8 +8,12 @@ use tokio_postgres::Client;
 use crate::StoreError;
 
 /// The statements that take a store from each format to the next.
-const STEPS: &[&str] =
-    &[concat!(include_str!("sql/tables.sql"), include_str!("sql/logs.sql"), include_str!("sql/fleet.sql"))];
+const STEPS: &[&str] = &[concat!(
+    include_str!("sql/tables.sql"),
+    include_str!("sql/logs.sql"),
+    include_str!("sql/fleet.sql"),
+    include_str!("sql/budgets.sql")
+)];
 const KNOWN: i64 = STEPS.len() as i64;
 
 /// Gives a number that tells this store from any other.

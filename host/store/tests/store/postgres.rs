@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use plane_graph::{Failure, RunId};
+use plane_graph::{Failure, RunId, usage::Charge};
 use plane_store::{
-    Address, Archive, Birth, Commit, DEFAULT_QUEUE, Fleet, Member, Placement, Postgres, Sought, Store, StoreError, Wake,
+    Address, Archive, Birth, Budget, Budgets, Commit, DEFAULT_QUEUE, Fleet, Member, Placement, Postgres, Sought, Store,
+    StoreError, Wake,
 };
 use tokio::time::{sleep, timeout};
 
@@ -203,4 +204,49 @@ async fn no_change_is_missed_while_members_commit() {
     };
     let all = async { tokio::join!(read, write(&first, "a"), write(&second, "b")).0 };
     assert_eq!(timeout(Duration::from_secs(120), all).await.unwrap(), 200);
+}
+
+#[tokio::test]
+async fn whoever_gives_up_at_a_gate_leaves_no_pass_behind() {
+    let (url, [store]) = members().await;
+    // Each pass takes a second to be given, and leaves a trace.
+    sql(
+        &url,
+        "CREATE TABLE given (); CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_sleep(1); INSERT INTO given DEFAULT VALUES; RETURN NEW; END';
+        CREATE TRIGGER slow AFTER INSERT ON plane.passes FOR EACH ROW EXECUTE FUNCTION slow()",
+    );
+    // So that it has several connections at hand.
+    join_all([(); 4].map(|()| store.members())).await;
+    let until = async |condition: &str| {
+        while sql(&url, &format!("SELECT EXISTS ({condition})")) != "t" {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    let asked = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+    tokio::select! {
+        _ = store.enter("host", Some(1), Duration::ZERO) => {}
+        () = until(asked) => {}
+    }
+    until("SELECT FROM given").await;
+    timeout(Duration::from_secs(120), store.enter("host", Some(1), Duration::ZERO)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_draw_waits_for_those_under_way_and_a_lost_one_stays_charged() {
+    let (_, [ours, theirs]) = members().await;
+    let (tokens, family) = (|tokens| Charge { tokens, ..Charge::default() }, RunId::for_key("parent"));
+    let [parent, child] = [family, RunId::for_key("child")].map(|run| Budget { run, account: 0, most: tokens(100) });
+    let chain = |chain: &[Budget]| Budgets { family, chain: chain.into() };
+    ours.nest(&chain(&[child, parent])).await;
+    let (above, below) = (chain(&[parent]), chain(&[child]));
+
+    let first = ours.draw(&above, tokens(80), tokens(80)).await.unwrap();
+    let mut second = theirs.draw(&below, tokens(60), tokens(60));
+    assert!(timeout(Duration::from_millis(200), &mut second).await.is_err());
+    first.note_used(tokens(10));
+    drop(first);
+    let _lost = second.await.unwrap();
+    theirs.leave().await;
+    assert_eq!(ours.draw(&above, tokens(31), tokens(31)).await.err(), Some(vec![tokens(30)]));
 }

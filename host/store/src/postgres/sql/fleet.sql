@@ -96,6 +96,7 @@ BEGIN
         END IF;
     END LOOP;
     DELETE FROM passes WHERE member = who;
+    DELETE FROM draws WHERE member = who;
     DELETE FROM errands WHERE asker = who;
     PERFORM pg_notify('plane', 'freed');
 END $$;

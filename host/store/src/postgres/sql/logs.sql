@@ -241,6 +241,7 @@ BEGIN
     DELETE FROM terms WHERE run = ANY (numbers);
     DELETE FROM outlines WHERE run = ANY (numbers);
     FOR gone IN DELETE FROM runs WHERE number = ANY (numbers) RETURNING id, queue LOOP
+        DELETE FROM budgets WHERE name > gone.id || ' ' AND name < gone.id || '!';
         PERFORM knock(gone.id, gone.queue, 0) FROM letters WHERE recipient = gone.id LIMIT 1;
     END LOOP;
     RETURN true;
