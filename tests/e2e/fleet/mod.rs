@@ -5,6 +5,7 @@ mod commands;
 mod moving;
 mod routing;
 mod serverless;
+mod services;
 
 use std::{
     collections::BTreeSet,

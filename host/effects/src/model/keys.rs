@@ -113,7 +113,10 @@ pub(super) async fn access(
         _ if !needs_key => Proof::None,
         _ if variables.is_none() => return Err(unsupplied()),
         _ => {
-            let hint = "export it, or give the model a `key` in config.toml";
+            let hint = match run.keyring.reads_variables {
+                true => "set it for each worker, since keys do not travel, or give the model a `key` in config.toml",
+                false => "export it, or give the model a `key` in config.toml",
+            };
             return Err(Denial::Refused(
                 Failure::error(format!("{title} needs a key, and `{first}` is not set")).hint(hint),
             ));

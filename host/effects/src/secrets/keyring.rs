@@ -40,7 +40,7 @@ impl Entry {
 #[derive(Default)]
 pub(crate) struct Keyring {
     /// Whether this process's own variables stand in for those that nobody has supplied.
-    reads_variables: bool,
+    pub reads_variables: bool,
     /// By [`SecretGrant::reference`].
     entries: Mutex<HashMap<String, Entry>>,
     /// When each source was last tried, and why that failed. It is held while one is tried.

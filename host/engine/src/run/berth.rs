@@ -12,7 +12,7 @@ use super::{Guard, Inner, Open, Run};
 use crate::{
     Engine,
     feed::Standing,
-    fleet::{AtWork, MACHINE_MARK, are_local, queue_for},
+    fleet::{AtWork, MACHINE_MARK, QUEUE_LABEL, are_local, queue_for},
 };
 
 /// Not every change from work to rest makes a commit.
@@ -98,8 +98,11 @@ impl Guard<'_> {
             Some(queue) => queue.clone_from(machine),
             None => {
                 let reads_export = launch.fork.as_ref().is_some_and(|fork| fork.exported);
+                // A hook's run has the files of the machine that added the hook. A fork only inherits the label.
+                let named = launch.labels.get(QUEUE_LABEL).filter(|it| it.starts_with(MACHINE_MARK));
+                let with_files = named.filter(|_| launch.fork.is_none()).unwrap_or(machine);
                 let queue =
-                    if reads_export { machine } else { queue_for(&inner.settings.grants, &launch.labels, machine) };
+                    if reads_export { machine } else { queue_for(&inner.settings.grants, &launch.labels, with_files) };
                 berth.is_active = engine.serves(queue) && (queue == machine || engine.room() > 0);
                 berth.queue = Some(queue.into());
             }

@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use plane_graph::{
     Blob, Digest, Failure, FailureKind, NodeId, Seq,
     call::{Reply, Request},
-    effect::{Class, Effect, Verdict},
+    effect::{Class, Effect, EffectReply, Verdict},
     event::{Actor, Answer, CallKind, Decision, Kind, Payload, PendingKind, Settings},
     fold::{Entry, EntryKind},
     grants::Grants,
@@ -362,6 +362,10 @@ impl Caller {
 
     /// Gives none if a cancellation comes first.
     async fn check(&mut self, effect: &Effect, entry: Entry) -> Answered<Option<Result<Permit, Denial>>> {
+        if matches!(effect, Effect::Stdin) && self.run.lock().state.launch.labels.contains_key(crate::NO_INPUT_LABEL) {
+            let action = Box::pin(async { Acted::Replied(EffectReply::Stdin(Blob::default()), Verdict::Applied) });
+            return Ok(Some(Ok(Permit { intent: None, ask: false, digest_only: false, action })));
+        }
         let earlier = match entry.attempted {
             Some(attempted) => {
                 let (log, event) = (&self.run.log, self.run.log.event(attempted).await?);

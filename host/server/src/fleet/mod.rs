@@ -18,7 +18,7 @@ use std::{
 pub use location::SharedStore;
 use parking_lot::Mutex;
 use plane_effects::SharedGate;
-use plane_engine::{MACHINE_MARK, QUEUE_LABEL, queue_for};
+use plane_engine::{MACHINE_MARK, QUEUE_LABEL, are_local, queue_for};
 use plane_graph::{Failure, Seq, grants::Grants, text::shorten};
 use plane_store::{Backend, DEFAULT_QUEUE, Member, Notice, Postgres, Sqlite};
 pub use relocate::{Moved, move_store};
@@ -122,7 +122,14 @@ impl Runtime {
     pub(crate) fn keeps(&self, grants: &Grants, labels: &BTreeMap<String, String>) -> Result<bool, Failure> {
         let Some(machine) = self.engine.fleet().map(|fleet| &fleet.member().machine) else { return Ok(true) };
         labels.get(QUEUE_LABEL).map_or(Ok(()), |queue| check_queue(queue))?;
-        Ok(queue_for(grants, labels, machine) == machine)
+        match labels.get(QUEUE_LABEL).filter(|queue| queue.starts_with(MACHINE_MARK) && *queue != machine) {
+            Some(other) if are_local(grants) && !labels.contains_key(crate::hooks::LABEL) => Err(Failure::invalid(
+                format!("{other} is another machine, and the run has files or programs of this one"),
+            )
+            .hint("start it from that machine, or leave out `--queue`")),
+            Some(_) => Ok(false),
+            None => Ok(queue_for(grants, labels, machine) == machine),
+        }
     }
 
     /// Acts on what other members do, for as long as it is polled.
@@ -144,9 +151,10 @@ impl Runtime {
                 }
             }
         };
-        let child_runs = async {
+        let other_runs = async {
             while news.changed().await.is_ok() {
                 self.child_commits.send_replace(());
+                self.commits.send_replace(());
             }
         };
         let health = async {
@@ -173,7 +181,7 @@ impl Runtime {
                 self.forget_ended().await;
             }
         };
-        tokio::join!(documents, child_runs, health, forgetting);
+        tokio::join!(documents, other_runs, health, forgetting);
     }
 
     /// Drops what is held in memory for runs that have ended on other machines.

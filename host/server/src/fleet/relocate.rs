@@ -15,7 +15,7 @@ use plane_store::{Backend, Fleet, Sqlite};
 use serde::Serialize;
 
 use super::{Duty, SharedStore, sync_packs};
-use crate::{Client, Home, Launch, otlp, schedule::Schedules, views::Verify};
+use crate::{Client, Home, Launch, hooks, otlp, schedule::Schedules, views::Verify};
 
 const MOVING: &str = "plane.moving.db";
 
@@ -91,7 +91,7 @@ async fn copy_file(home: &Home, file: &Path, to: &dyn Backend) -> Result<(usize,
     for kind in from.document_kinds().await?.into_iter().filter(|kind| kind != otlp::POSITION) {
         let theirs = to.documents(&kind).await?;
         for document in from.documents(&kind).await? {
-            let document = Schedules::tie_to_machine(document, to)?;
+            let document = hooks::tie_to_machine(Schedules::tie_to_machine(document, to)?, to)?;
             match theirs.iter().find(|other| other.name == document.name) {
                 Some(other) if *other == document => {}
                 Some(_) => left_out.push(format!("{kind} {}", document.name)),

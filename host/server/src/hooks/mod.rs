@@ -11,6 +11,7 @@ mod signature;
 
 use std::{path::PathBuf, time::Duration};
 
+use plane_engine::{QUEUE_LABEL, are_local};
 use plane_graph::{Failure, RunId, Time};
 use plane_store::{Document, Store};
 use serde::{Deserialize, Serialize};
@@ -24,7 +25,7 @@ use crate::api::Start;
 
 const KIND: &str = "hook";
 /// Each run that a hook starts has this label, with the hook's name.
-const LABEL: &str = "hook";
+pub(crate) const LABEL: &str = "hook";
 
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -65,6 +66,14 @@ impl Action {
         }
     }
 
+    /// In a fleet, has runs with this machine's files or programs come here, whoever starts them.
+    fn tie(&mut self, store: &dyn Store) {
+        if let (Some(start), Some(fleet)) = (self.start().filter(|it| are_local(&it.permissions.grants)), store.fleet())
+        {
+            start.labels.insert(QUEUE_LABEL.into(), fleet.member().machine.clone());
+        }
+    }
+
     fn door(&self) -> Option<&Door> {
         match self {
             Self::Start { door, .. } | Self::Send { door, .. } => Some(door),
@@ -89,6 +98,15 @@ impl Hook {
         let entry = |Document { name, body, .. }| (name, move || serde_json::from_slice(&body).map_err(damaged));
         Ok(store.documents(KIND).await?.into_iter().map(entry).collect())
     }
+}
+
+/// For a document that moves to a shared store. Any other kind is left as it is.
+pub(crate) fn tie_to_machine(document: Document, store: &dyn Store) -> Result<Document, Failure> {
+    let hook = serde_json::from_slice::<Hook>(&document.body).ok().filter(|_| document.kind == KIND);
+    let Some(mut hook) = hook else { return Ok(document) };
+    hook.action.tie(store);
+    let body = serde_json::to_vec(&hook).map_err(|error| Failure::error(error.to_string()))?.into();
+    Ok(Document { body, ..document })
 }
 
 /// What the runtime holds in memory for hooks. All of it can be made again.
