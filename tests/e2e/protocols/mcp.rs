@@ -119,6 +119,17 @@ fn only_the_entry_is_offered_unless_the_operator_says_more() {
 }
 
 #[test]
+fn through_a_server_the_caller_is_the_token() {
+    let (home, client) = (home(""), TestHome::new());
+    let (served, token) = (home.serve(), home.token("agent", "run"));
+    let mut command = client.command(&["--server", &served.address, "mcp"]);
+    let process = Running::start(command.env("PLANE_TOKEN", token).stdin(Stdio::piped()));
+    let mut session = Session { process, capabilities: json!({}), sent: 0 };
+    assert_eq!(text(&session.call("desk_greet", json!({ "name": "Ada" }))), "Hello, Ada");
+    assert_eq!(home.json(&["show", "last"])["labels"], json!({ "caller": "agent" }));
+}
+
+#[test]
 fn a_caller_has_the_operators_grants_and_no_others() {
     let home = TestHome::new();
     let (open, closed) = (home.write("open/a", "open"), home.write("closed/a", "closed"));
