@@ -27,7 +27,10 @@ fn ui_hands_the_browser_a_private_file_whose_link_works_once() {
     assert!(opened.starts_with(home.path.to_str().unwrap()), "{opened}");
     assert!(fs::read_to_string(opened.trim()).unwrap().contains(link.trim()));
 
-    let path = link.trim().strip_prefix(&served.url("")).unwrap();
+    let (site, path) = link.trim().split_at(link.find("/sign-in").unwrap());
+    // No other server on this machine goes by that name, so none is sent the cookie.
+    let own = served.address.replace("127.0.0.1", ".localhost");
+    assert!(site.starts_with("http://plane-") && site.ends_with(&own), "{site}");
     let first = served.send("GET", &format!("{path}&next=//elsewhere.example"), &[], b"");
     assert_eq!((first.status, first.header("location")), (303, Some("/")));
     let cookie = first.header("set-cookie").unwrap().split(';').next().unwrap();

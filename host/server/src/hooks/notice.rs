@@ -60,7 +60,7 @@ impl Runtime {
     pub(super) fn word_notice(&self, start: &mut Start, facts: &Facts) -> Result<Value, Failure> {
         let Facts { id, kind, plugin, summary, count } = *facts;
         let (plugin, summary) = (safe(plugin), shorten(&safe(summary), LONGEST_SUMMARY));
-        let link = format!("{}/inbox/{id}", self.public_url());
+        let link = format!("{}/inbox/{id}", self.under_own_name(&self.public_url()));
         let more = if count > 1 { format!(" (and {} more)", count - 1) } else { String::new() };
         let text = format!("{plugin} waits for a person: {summary}{more}\n{link}");
         let told = json!({

@@ -62,9 +62,20 @@ impl Request for OpenPage {
             Some(run) => format!("/runs/{}", find_run(&runtime.engine, run).await?),
             None => String::new(),
         };
-        let url = Listen::default().serve(runtime, caller).await?.url;
+        let url = runtime.under_own_name(&Listen::default().serve(runtime, caller).await?.url);
         let ticket = runtime.sessions.issue_ticket(Identity::new(caller.user, vec![Role::Admin]));
         Ok(PageLink { sign_in: format!("{url}{}", address("/sign-in", [("ticket", &*ticket), ("next", &next)])), url })
+    }
+}
+
+impl Runtime {
+    /// Browsers send a host's cookies to all its ports, which on loopback may be other users' servers.
+    /// So there the page goes by a name of `localhost` that only this home can work out.
+    pub(crate) fn under_own_name(&self, url: &str) -> String {
+        let Some(port) = ["http://127.0.0.1:", "http://[::1]:"].iter().find_map(|start| url.strip_prefix(start)) else {
+            return url.into();
+        };
+        format!("http://plane-{:.16}.localhost:{port}", plane_graph::Digest::of(&self.key.sign("plane page", b"")))
     }
 }
 
