@@ -1,11 +1,13 @@
 //! Runs the same workloads on other systems, through the scripts in `../shared/peers`.
 
 use std::{
+    fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::{
     rig::{Bench, Outcome, repository},
@@ -34,11 +36,32 @@ pub fn of(job: Job, bench: &Bench) -> &'static [&'static str] {
     }
 }
 
+/// A temporary copy of the scripts, in which DBOS keeps its workflows at `url` and not in SQLite.
+fn with_dbos_on(script: &Path, url: &str) -> Outcome<TempDir> {
+    let copy = TempDir::new()?;
+    for entry in fs::read_dir(script.with_file_name(""))? {
+        let entry = entry?;
+        if entry.file_type()?.is_file() {
+            fs::copy(entry.path(), copy.path().join(entry.file_name()))?;
+        }
+    }
+    let (module, url) = (copy.path().join("peer_dbos.py"), url.replace("postgres://", "postgresql://"));
+    let config = format!("name='bench', system_database_url='{url}', enable_otlp=False, log_level='WARNING'");
+    let source =
+        fs::read_to_string(&module)? + &format!("\ndef start():\n DBOS(config=dict({config}))\n DBOS.launch()\n");
+    fs::remove_file(&module)?;
+    fs::write(module, source)?;
+    Ok(copy)
+}
+
 pub fn measure(script: &Path, peer: &str, job: Job, bench: &Bench) -> Outcome<Sample> {
     // A peer commits each step of a chain, as plane does only where steps have effects.
     let workload = if job.workload == Workload::Effects { "chain".into() } else { job.name() };
-    let shared = bench.database.iter().flat_map(|it| ["--host-network".into(), "--database".into(), it.create()]);
-    let output = Command::new(script).args([peer, &workload]).args(shared).stderr(Stdio::inherit()).output()?;
+    let copy = bench.database.as_ref().map(|database| with_dbos_on(script, &database.create())).transpose()?;
+    let mut command = Command::new(copy.as_ref().map_or(script.into(), |copy| copy.path().join("run.py")));
+    // The database is on this machine's own loopback.
+    command.args([peer, &workload]).args(copy.is_some().then_some("--host-network"));
+    let output = command.stderr(Stdio::inherit()).output()?;
     let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
     let seconds = report["p50_ms"].as_f64().map(|millis| millis / 1000.0).or(report["seconds"].as_f64());
     let failed = || format!("{peer} gave no figure for `{workload}` ({report}); run its setup.sh, or pass `--alone`");
