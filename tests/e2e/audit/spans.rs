@@ -14,8 +14,10 @@ use crate::support::{Response, TestHome, TestServer, guest, repository, wait_unt
 
 /// The spans by their ids, as OpenTelemetry's own decoder reads them.
 fn decode(encoding: &str, file: &str) -> BTreeMap<String, Value> {
-    let (python, script) =
-        (repository().join("target/tools/counterparts/bin/python"), repository().join("tests/e2e/audit/decode_otlp.py"));
+    let (python, script) = (
+        repository().join("target/tools/counterparts/bin/python"),
+        repository().join("tests/e2e/audit/decode_otlp.py"),
+    );
     let output =
         Command::new(python).arg(script).args([encoding, file]).output().expect("`tests/run` installs the decoder");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -147,7 +147,8 @@ impl Running {
         command.env("TERM", "xterm").env("NO_COLOR", "1");
         let stdout = if is_whole { end().into() } else { Stdio::piped() };
         let mut child = command.stdin(end()).stderr(end()).stdout(stdout).spawn().unwrap();
-        let (stdout, stderr) = (child.stdout.take().map(Tap::on).unwrap_or_default(), Tap::on(keyboard.try_clone().unwrap()));
+        let (stdout, stderr) =
+            (child.stdout.take().map(Tap::on).unwrap_or_default(), Tap::on(keyboard.try_clone().unwrap()));
         Self { child, stdin: Some(keyboard), stdout, stderr }
     }
 

@@ -253,7 +253,8 @@ pub(super) fn http_client(url: &Url) -> Result<reqwest::Client, Fault> {
     if is_local(url) {
         builder = builder.no_proxy();
     }
-    let builder = crate::own::keep_away(builder, url).map_err(|refusal| Fault::new(Kind::NotApplied, refusal.message))?;
+    let builder =
+        crate::own::keep_away(builder, url).map_err(|refusal| Fault::new(Kind::NotApplied, refusal.message))?;
     builder.build().map_err(|error| Fault::new(Kind::NotApplied, crate::http::explain(&error)))
 }
 

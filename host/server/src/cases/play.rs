@@ -38,7 +38,12 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(home: &Home, program: PathBuf, plugins: Vec<Bytes>) -> Result<Self, Failure> {
-        Ok(Self { sandbox: Arc::new(crate::switch::WithReplay(plane_sandbox::Wasm::new(Runtime::sandbox_options(home, program))?)), plugins })
+        Ok(Self {
+            sandbox: Arc::new(crate::switch::WithReplay(plane_sandbox::Wasm::new(Runtime::sandbox_options(
+                home, program,
+            ))?)),
+            plugins,
+        })
     }
 
     /// Fails with what went otherwise than `case` says. Of `start`, the plugins, node and input count.

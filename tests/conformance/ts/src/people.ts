@@ -50,5 +50,5 @@ export const speak = node(() => {
   report.info("a note");
   report.warn("a warning");
   report.progress(1, 2, "half way");
-  report.ui({ card: 1 });
+  report.ui({ version: "1.0", createSurface: { surfaceId: "card" } });
 });
