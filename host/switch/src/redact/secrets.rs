@@ -34,7 +34,7 @@ const ANCHORS: &[(Rule, &[&str])] = &[
     (Rule::Prefix(20), &["ghp_", "gho_", "ghs_", "ghu_", "ghr_", "github_pat_", "glpat-", "xox", "xapp-"]),
     (Rule::Prefix(20), &["AKIA", "ASIA", "AIza", "ya29.", "GOCSPX-"]),
     (Rule::Prefix(32), &["eyJ", "hf_", "npm_", "pypi-", "SG.", "lsv2_", "shpat_", "dop_v1_", "r8_", "fw_"]),
-    (Rule::Scheme, &["earer ", "Basic ", "n: Token ", "slack.com/services/", "key="]),
+    (Rule::Scheme, &["earer ", "EARER ", "Basic ", "n: Token ", "slack.com/services/", "key="]),
     (Rule::Password, &["assw", "ASSW", "assphrase", "_PASS", "pwd", "Pwd", "_PWD"]),
     (Rule::Name, &["ecret", "ECRET", "oken", "OKEN", "_key", "-key", " key", "ikey", "Key", "KEY"]),
     (Rule::Name, &["uthorization", "redential", "ignature", "_auth"]),

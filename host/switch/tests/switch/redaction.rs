@@ -30,6 +30,7 @@ fn secrets_are_found_by_the_names_that_they_are_given() {
         (json!(r#"{"apiKey": "0f3a9c77e1b24d58"}"#), "0f3a9c77"),
         (json!("aws_secret_access_key = wJalr/K7MDENG/bPxRfiCY"), "bPxRfiCY"),
         (json!("Authorization: Bearer 9c1f0a7e55d3b2aa"), "9c1f0a7e"),
+        (json!("sent BEARER 9c1f0a7e55d3b2ab"), "9c1f0a7e"),
         (json!("postgres://app:s3cr3t@db.example.com/shop"), "s3cr3t"),
         (json!("https://example.com/?to=someone%40example.org&access_token=a1b2c3d4e5f6g7"), "someone"),
         (json!({ "card": 4_111_111_111_111_111_u64 }), "41111111"),
