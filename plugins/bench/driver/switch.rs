@@ -74,7 +74,8 @@ impl Writer {
     }
 
     fn codex(&mut self, call: u64) -> Vec<Value> {
-        let time = plane_graph::Time((1_770_000_000 + call) * 1_000_000).to_string();
+        // Codex writes milliseconds, and ccusage reads nothing else.
+        let time = plane_graph::Time((1_770_000_000 + call) * 1_000_000).to_string().replace("000Z", "Z");
         let line = |kind, payload| json!({ "timestamp": time, "type": kind, "payload": payload });
         let usage =
             |calls| json!({ "input_tokens": 100 * calls, "output_tokens": 10 * calls, "total_tokens": 110 * calls });
