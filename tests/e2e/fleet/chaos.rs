@@ -50,6 +50,8 @@ fn no_post_arrives_twice_whatever_befalls_three_workers() {
         let (victim, name) = &mut workers[random.random_range(0..3)];
         match fault {
             Fault::Kill => {
+                // More are held than two workers can have sent, so that some run is sure to end in doubt.
+                bank.server.wait_for_requests(round * step + 9);
                 victim.process.signal(Signal::KILL);
                 (*victim, *name) = hire();
             }
