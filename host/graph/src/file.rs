@@ -5,7 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, text::shorten};
+use crate::{
+    Blob,
+    text::{count, shorten},
+};
 
 /// How many bytes a call reads or writes at a time.
 pub const BLOCK: usize = 256 << 10;
@@ -304,7 +307,7 @@ impl FileCall {
 
 fn describe_write(path: &str, at: Position, data: &[u8], first: Option<Postponed>) -> String {
     const SHOWN: usize = 60;
-    let size = format!("{} byte{}", data.len(), if data.len() == 1 { "" } else { "s" });
+    let size = count(data.len() as u64, "byte");
     let action = match (first, at) {
         (Some(Postponed::Replace), Position::At(0) | Position::End) => format!("write {path} anew with {size}"),
         (Some(Postponed::Replace), Position::At(offset)) => format!("write {path} anew with {size} at byte {offset}"),

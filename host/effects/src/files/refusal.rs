@@ -5,7 +5,7 @@ use std::path::Path;
 use plane_graph::{
     Failure, FailureKind,
     grants::files::{Access, FileGrant, as_typed, tidy},
-    text::shorten,
+    text::{shell_word, shorten},
 };
 
 use super::{error::Stop, place::Want};
@@ -37,7 +37,10 @@ fn missing_grant(shown: &Path, target: &Path, want: Want) -> Stop {
         (false, Some(parent), _) => parent,
         (false, None, Access::Write) => target.parent().unwrap_or(target),
     };
-    let flag = format!("--allow-{} {}", want.access, shell_word(&text(grant)));
+    // The guest chose the path, which must not pass for another flag.
+    let grant = text(grant);
+    let grant = if grant.starts_with('-') { format!("./{grant}") } else { grant };
+    let flag = format!("--allow-{} {}", want.access, shell_word(&grant));
     Stop::Refused(Failure::refused(format!("not allowed to {} `{}`", want.access, text(shown)), flag))
 }
 
@@ -60,11 +63,4 @@ pub fn ambiguous(path: &str, one: &Path, other: &Path) -> Stop {
 
 fn text(path: &Path) -> String {
     if path.as_os_str().is_empty() { ".".into() } else { shorten(&path.to_string_lossy(), LONGEST_SHOWN) }
-}
-
-/// People paste the flag into a shell, and the guest chose the path.
-fn shell_word(path: &str) -> String {
-    let path = if path.starts_with('-') { format!("./{path}") } else { path.into() };
-    let plain = path.chars().all(|c| c.is_alphanumeric() || "/._-+@,".contains(c));
-    if plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }

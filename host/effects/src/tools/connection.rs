@@ -9,10 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use plane_graph::{
-    grants::{Target, address},
-    tool::Tool,
-};
+use plane_graph::{grants::address::is_local, tool::Tool};
 use reqwest::{StatusCode, redirect::Policy};
 use rmcp::{
     ErrorData, RoleClient, Service, ServiceError,
@@ -262,10 +259,6 @@ pub(super) fn http_client(url: &Url) -> Result<reqwest::Client, Fault> {
 pub(super) fn choose_tls() {
     #[allow(deprecated, reason = "the post-quantum provider is a large C build, and plane builds with cargo alone")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
-pub(super) fn is_local(url: &Url) -> bool {
-    Target::new("GET", url.as_str()).is_ok_and(|target| address::is_loopback(&target.origin.host))
 }
 
 /// A call under way. Dropping it tells the server to stop.

@@ -9,7 +9,7 @@ use http::{Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use plane_graph::{Failure, text::shorten};
+use plane_graph::{Failure, grants::address::is_local, text::shorten};
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationMetadata, CredentialStore, InMemoryCredentialStore, OAuthClientConfig,
 };
@@ -18,7 +18,7 @@ use url::Url;
 
 use super::{
     OAuth, ToolServer,
-    connection::{http_client, is_local},
+    connection::http_client,
     fault::Kind,
     health::LARGEST_MESSAGE,
     pool::{START_TIME, Served},

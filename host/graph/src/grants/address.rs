@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use url::Host;
+use url::{Host, Url};
 
 /// Whether `address` is an ordinary host on the internet. Loopback, private, link-local, shared,
 /// multicast and reserved addresses are not, nor are IPv6 addresses that wrap one.
@@ -51,6 +51,11 @@ pub fn literal(host: &Host) -> Option<IpAddr> {
 /// Whether `host` can only mean this machine.
 pub fn is_loopback(host: &Host) -> bool {
     matches!(host, Host::Domain(name) if is_localhost(name)) || literal(host).is_some_and(|it| it.is_loopback())
+}
+
+/// Whether `url` can only lead to this machine.
+pub fn is_local(url: &Url) -> bool {
+    url.host().is_some_and(|host| is_loopback(&host.to_owned()))
 }
 
 pub fn host_of(address: IpAddr) -> Host {

@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use plane_graph::{Failure, text::shorten};
+use plane_graph::{Failure, grants::address::is_local, text::shorten};
 use url::Url;
-
-use super::web::is_local;
 
 pub const DOCKER_HUB: &str = "docker.io";
 

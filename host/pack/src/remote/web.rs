@@ -14,7 +14,7 @@ use http_body_util::BodyExt;
 use plane_effects::Direct;
 use plane_graph::{
     Failure, FailureKind,
-    grants::{Target, address},
+    grants::{Target, address::is_local},
     text::shorten,
 };
 use tokio::time::timeout;
@@ -37,10 +37,6 @@ pub struct Reply {
     pub body: Bytes,
     /// Where it came from, after any redirects.
     pub url: Url,
-}
-
-pub fn is_local(url: &Url) -> bool {
-    url.host().is_some_and(|host| address::is_loopback(&host.to_owned()))
 }
 
 /// Refuses plain HTTP, and a stranger's pointer to this machine.

@@ -10,7 +10,7 @@ use std::{
 
 use bytes::{Buf, BytesMut};
 use http::{HeaderValue, header};
-use plane_graph::{Failure, grants::address};
+use plane_graph::{Failure, grants::address::is_local};
 use tokio::time::Instant;
 use url::Url;
 
@@ -36,7 +36,6 @@ impl Remote {
     /// Without a scheme, `server` is reached over HTTPS unless it is this machine.
     pub fn new(server: &str, token: &str) -> Result<Self, Failure> {
         let server = server.trim().trim_end_matches('/');
-        let is_local = |url: &Url| url.host().is_some_and(|host| address::is_loopback(&host.to_owned()));
         let url = match server.contains("://") {
             true => Url::parse(server).ok(),
             false => Url::parse(&format!("http://{server}"))

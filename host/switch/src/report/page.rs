@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use plane_graph::text;
 
 use super::{CaseReport, Comparison, Finding, Outcome, Outcomes, Rate, Report, WorkflowReport};
 use crate::record::Fidelity;
@@ -20,10 +21,6 @@ fn counts(outcomes: &Outcomes) -> [(&'static str, usize); 4] {
     let Outcomes { passed, failed, unverified, errors, .. } = *outcomes;
     [(Outcome::Passed, passed), (Outcome::Failed, failed), (Outcome::Unverified, unverified), (Outcome::Error, errors)]
         .map(|(outcome, count)| (word(outcome), count))
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Sets what stands between backticks as code.
@@ -46,10 +43,10 @@ pub fn render(report: &Report) -> Markup {
             body { main {
                 h1 { (title) }
                 p.quiet {
-                    (counted(report.outcomes.cases as u64, "case")) " from " (counted(report.workflows.len() as u64, "workflow"))
-                    ", " (counted(report.rounds.into(), "round"))
+                    (text::count(report.outcomes.cases as u64, "case")) " from " (text::count(report.workflows.len() as u64, "workflow"))
+                    ", " (text::count(report.rounds.into(), "round"))
                     @if report.setup.chain { ", to the final answer" } @else { ", first step only" }
-                    @if report.spent.calls > 0 { " · " (counted(report.spent.calls, "request")) ", " (report.spent) }
+                    @if report.spent.calls > 0 { " · " (text::count(report.spent.calls, "request")) ", " (report.spent) }
                     @for run in &report.runs { " · run " code { (run) } }
                 }
                 @if report.setup.target.is_mock() { p.notice { "The target is a mock, so this shows only what a report looks like." } }
@@ -74,7 +71,7 @@ fn overview(report: &Report) -> Markup {
             @for (name, count) in counts(&report.outcomes) { .tile.(name) { strong { (count) } (name) } }
             .tile.wide {
                 @match &report.outcomes.pass_rate {
-                    Some(rate) => { strong { (rate) } "of " (counted(rate.of as u64, "verified case")) " passed" }
+                    Some(rate) => { strong { (rate) } "of " (text::count(rate.of as u64, "verified case")) " passed" }
                     None => { strong { "No rate" } "no case could be verified" }
                 }
             }
@@ -125,7 +122,7 @@ fn findings(title: &str, findings: &[Finding]) -> Markup {
         h3 { (title) }
         ul { @for finding in findings { li {
             (prose(&finding.text))
-            @if !finding.cases.is_empty() { " " span.tag title=(finding.cases.join(", ")) { (counted(finding.cases.len() as u64, "case")) } }
+            @if !finding.cases.is_empty() { " " span.tag title=(finding.cases.join(", ")) { (text::count(finding.cases.len() as u64, "case")) } }
         } } }
     } }
 }
@@ -148,10 +145,10 @@ fn section(index: usize, workflow: &WorkflowReport) -> Markup {
             (bars("Median cost of 1,000 cases", &workflow.cost, |value| format!("${:.2}", value * 1000.0)))
         }
         dl {
-            @if let Some(rate) = &tools.same_tools { dt { "Same tools" } dd { (rate) " of " (counted(rate.of as u64, "case")) } }
+            @if let Some(rate) = &tools.same_tools { dt { "Same tools" } dd { (rate) " of " (text::count(rate.of as u64, "case")) } }
             @for (title, counts) in tool_lists { @if !counts.is_empty() { dt { (title) } dd { (listed(counts)) } } }
             @if let Some(noise) = &outcomes.noise {
-                dt { "Noise" } dd { (noise) " of " (counted(noise.of as u64, "case")) " changed their outcome between rounds" }
+                dt { "Noise" } dd { (noise) " of " (text::count(noise.of as u64, "case")) " changed their outcome between rounds" }
                 dt { "Pass rate by round" }
                 dd { (Vec::from_iter(outcomes.pass_rate_by_round.iter().map(|rate| rate.map_or("none".into(), |rate| rate.to_string()))).join(" · ")) }
             }
