@@ -207,14 +207,18 @@ impl Effects for Session {
             }
             Effect::Model(_) => self.check_metered(attempt, Arc::new(Meter::new(None, |_| ()))).await,
             Effect::Stdin => {
-                let stdin = run().stdin.lock().clone();
+                let (stdin, is_empty) = (run().stdin.lock().clone(), self.node.empty_stdin);
                 Ok(traceless(async move {
                     let lost = || {
                         Failure::error("standard input is no longer connected to this run")
                             .hint("run the command again and stay attached, or have it read a granted file")
                     };
-                    let read = async { stdin.ok_or_else(lost)?.read().await };
-                    applied(read.await.map(|bytes| EffectReply::Stdin(bytes.into())))
+                    let read = match stdin {
+                        Some(stdin) => stdin.read().await,
+                        None if is_empty => Ok(bytes::Bytes::new()),
+                        None => Err(lost()),
+                    };
+                    applied(read.map(|bytes| EffectReply::Stdin(bytes.into())))
                 }))
             }
             Effect::Config => {

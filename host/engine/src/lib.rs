@@ -35,7 +35,7 @@ use std::{
 pub use audit::{Auditor, Checked, Choice, Erasure, Flaw, Manifest, Touched, Trust, Verified, Walk, hold_restored};
 pub use clock::{Clock, SystemClock};
 pub use feed::{Follower, Outcome, Until, Update};
-pub use fleet::{MACHINE_MARK, NO_INPUT_LABEL, QUEUE_LABEL, Transfer, are_local, queue_for};
+pub use fleet::{MACHINE_MARK, QUEUE_LABEL, Transfer, are_local, queue_for};
 pub use history::History;
 pub use log::Log;
 pub use operate::{

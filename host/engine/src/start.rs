@@ -32,6 +32,8 @@ pub struct NewRun {
     /// Lets a caller send the same start again, if it has no key. By default it is random.
     pub id: Option<RunId>,
     pub labels: BTreeMap<String, String>,
+    /// A plain command's standard input is empty, unless a client supplies it.
+    pub empty_stdin: bool,
     /// Who starts it.
     pub by: String,
 }
@@ -122,7 +124,8 @@ impl Engine {
             Some(id) if !unseen => self.open(id).await?,
             id => self.create(id.unwrap_or_else(|| RunId(rand::random()))).await,
         };
-        let launch = Launch { key: new.key.clone(), labels: new.labels.clone(), ..Launch::default() };
+        let (key, labels, empty_stdin) = (new.key.clone(), new.labels.clone(), new.empty_stdin);
+        let launch = Launch { key, labels, empty_stdin, ..Launch::default() };
         let existing = {
             let mut locked = run.lock();
             let existing = First::of(&locked.state);

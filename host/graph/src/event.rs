@@ -193,6 +193,9 @@ pub struct Launch {
     /// For a child run: its `cost` limit is what was left of the default, and not one that somebody set.
     #[serde(default)]
     pub cost_is_default: bool,
+    /// Its starter had no way to give a plain command its standard input.
+    #[serde(default)]
+    pub empty_stdin: bool,
 }
 
 /// What makes a run a fork, which changes nothing unless a person lets it.

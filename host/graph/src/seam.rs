@@ -107,6 +107,8 @@ pub struct NodeContext {
     pub config_defaults: Option<serde_json::Value>,
     /// The run is a fork, so no change to a file may reach the file itself.
     pub in_fork: bool,
+    /// Standard input is empty, and not lost, while no client supplies it.
+    pub empty_stdin: bool,
 }
 
 #[async_trait]
@@ -165,8 +167,10 @@ pub struct Permit {
     pub ask: bool,
     /// Record only the reply's digest, and act again to replay it.
     pub digest_only: bool,
-    pub action: Pin<Box<dyn Future<Output = Acted> + Send>>,
+    pub action: Action,
 }
+
+pub type Action = Pin<Box<dyn Future<Output = Acted> + Send>>;
 
 pub struct Intent {
     pub class: Class,
@@ -188,4 +192,6 @@ pub enum Acted {
     Failed(Failure),
     /// What a repeatable effect waits for has not come. The node is parked, and it is done again later.
     NotYet,
+    /// The host stopped it part way, which leaves its call as a crash would.
+    CutOff,
 }

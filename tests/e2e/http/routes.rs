@@ -167,3 +167,16 @@ fn a_plain_command_reads_an_empty_input() {
     let run = server.post(&token, "/api/runs", &json!({ "plugin": "echo", "input": ["hi"], "wait": 170 })).json(201);
     assert_eq!(run["status"], "done", "{run}");
 }
+
+#[test]
+fn a_plain_commands_input_is_still_empty_after_a_restart() {
+    let (home, echo) = (TestHome::new(), std::path::Path::new(guest("commands")).with_file_name("echo.wasm"));
+    home.expose("echo", echo.to_str().unwrap(), "");
+    let (server, token) = (home.serve(), home.token("ops", "admin"));
+    let starved = json!({ "plugin": "echo", "input": ["hi"], "limits": { "memory": "64KiB" }, "wait": 170 });
+    assert_eq!(server.post(&token, "/api/runs", &starved).json(201)["status"], "failed");
+    drop(server);
+    let retry = json!({ "limits": { "memory": "64MiB" }, "wait": 170 });
+    let run = home.serve().post(&token, "/api/runs/last/retry", &retry).json(200);
+    assert_eq!(run["status"], "done", "{run}");
+}

@@ -4,20 +4,13 @@
 //! that is frozen between that check and its next system call can still send late, which is why a
 //! doubt names the worker.
 
-use std::{future::poll_fn, pin::Pin, task::Poll, time::Instant};
+use std::{future::poll_fn, task::Poll, time::Instant};
 
-use plane_graph::{Failure, seam::Acted};
+use plane_graph::seam::{Acted, Action};
 use plane_store::Lease;
 use tokio::sync::watch;
 
 use crate::Engine;
-
-type Action = Pin<Box<dyn Future<Output = Acted> + Send>>;
-
-/// What an action fails with when it is cut off, which leaves its call as a crash would.
-pub(crate) fn lapsed() -> Failure {
-    Failure::error("the worker's lease ran out")
-}
 
 impl Engine {
     /// The name to record with an intent.
@@ -37,7 +30,7 @@ impl Engine {
             // A process that thaws sees its timers fire late, so the time is read at each poll.
             poll_fn(|context| match holds(&{ *lease.borrow() }) && lapse.as_mut().poll(context).is_pending() {
                 true => action.as_mut().poll(context),
-                false => Poll::Ready(Acted::Failed(lapsed())),
+                false => Poll::Ready(Acted::CutOff),
             })
             .await
         })

@@ -17,7 +17,6 @@ use std::{
 };
 
 pub(crate) use errands::{Errand, Reached};
-pub(crate) use lease::lapsed;
 use parking_lot::Mutex;
 use plane_graph::{
     Failure, RunId,
@@ -32,8 +31,6 @@ use crate::Engine;
 
 /// The label that names a run's queue. Child runs inherit it, as they do every label.
 pub const QUEUE_LABEL: &str = "queue";
-/// A command with this label has an empty standard input, whichever member has it.
-pub const NO_INPUT_LABEL: &str = "no-stdin";
 /// The name of each machine's own queue starts with this.
 pub const MACHINE_MARK: char = '@';
 /// A document for each key that members seal with.

@@ -133,7 +133,8 @@ impl Engine {
         let mut models = inherited.map(|fork| fork.models.clone()).unwrap_or_default();
         models.extend(new.models.clone());
         let fork = Some(Box::new(Fork { of: Some(of), exported, regranted, config, models }));
-        let launch = Launch { rules: state.launch.rules, labels, fork, ..Launch::default() };
+        let Launch { rules, empty_stdin, .. } = state.launch;
+        let launch = Launch { rules, labels, fork, empty_stdin, ..Launch::default() };
         if point.node != NodeId::ROOT {
             return self.fork_midway(&original, launch, settings, new, by).await;
         }
@@ -145,7 +146,8 @@ impl Engine {
             }
         }
         let (node, timeout, labels) = (point.node_type.name, new.timeout, BTreeMap::new());
-        let start = NewRun { plugins, node, input, settings, timeout, key: None, id: None, labels, by: by.into() };
+        let start =
+            NewRun { plugins, node, input, settings, timeout, key: None, id: None, labels, empty_stdin, by: by.into() };
         let open = self.create(new.id).await;
         open.lock().begin(&start, launch, person(by));
         open.acknowledge().await?;

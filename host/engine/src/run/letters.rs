@@ -317,6 +317,7 @@ impl Run {
             key: None,
             id: None,
             labels: run.state.launch.labels.clone(),
+            empty_stdin: false,
             by: String::new(),
         };
         let launch = Launch {

@@ -5,12 +5,13 @@
 
 use std::time::Duration;
 
-use plane_graph::{Seq, effect::Effect, seam::Acted};
-
-use super::{
-    Answered, Caller, Session, Stop,
-    effect::{Action, Launched},
+use plane_graph::{
+    Seq,
+    effect::Effect,
+    seam::{Acted, Action},
 };
+
+use super::{Answered, Caller, Session, Stop, effect::Launched};
 use crate::pool::crowded_patience;
 
 const LEAST_PATIENCE: Duration = Duration::from_millis(5);
@@ -27,7 +28,7 @@ pub(super) enum Aside {
 
 impl Caller {
     /// Gives none if the node is cancelled first, and stops the sandbox if others need its room.
-    pub(super) async fn await_model(
+    pub(super) async fn await_aside(
         &mut self,
         call: Seq,
         effect: &Effect,

@@ -8,12 +8,12 @@ use std::{sync::Arc, time::Duration};
 use plane_graph::{
     Blob, Digest, Failure, FailureKind, NodeId, Seq,
     call::{Reply, Request},
-    effect::{Class, Effect, EffectReply, Verdict},
+    effect::{Class, Effect, Verdict},
     event::{Actor, Answer, CallKind, Decision, Kind, Payload, PendingKind, Settings},
     fold::{Entry, EntryKind},
     grants::Grants,
     limits::Limit,
-    seam::{Acted, Attempt, Denial, EarlierAttempt, Effects, NodeContext, Permit},
+    seam::{Acted, Action, Attempt, Denial, EarlierAttempt, Effects, NodeContext, Permit},
     value::encode,
 };
 use tokio::task::JoinSet;
@@ -54,8 +54,6 @@ impl Launched {
         self.class.is_none_or(|class| class == Class::Repeatable)
     }
 }
-
-pub(super) type Action = std::pin::Pin<Box<dyn Future<Output = Acted> + Send>>;
 
 /// Completes a change to a file that a crash left without an answer.
 pub(crate) async fn finish_file_change(run: &Arc<Run>, node: NodeId) -> Result<(), Failure> {
@@ -173,18 +171,19 @@ impl Caller {
                 under_way = self.launch(call, effect).await?;
             }
             let Some((launched, action)) = under_way.take() else { return Ok(None) };
-            let (launched, acted) = match effect {
-                Effect::Model(_) => Box::pin(self.await_model(call, effect, launched, action)).await?,
-                _ if launched.yields_to_cancel() => (launched, self.unless_cancelled(action).await),
-                _ => (launched, Some(action.await)),
+            let (launched, acted) = if self.meter_of(call).is_some() {
+                Box::pin(self.await_aside(call, effect, launched, action)).await?
+            } else if launched.yields_to_cancel() {
+                (launched, self.unless_cancelled(action).await)
+            } else {
+                (launched, Some(action.await))
             };
             if let Some(pause) = self.pause_of(call) {
                 self.unless_cancelled(tokio::time::sleep(pause)).await;
                 continue;
             }
             let (verdict, reply) = match acted {
-                None => continue,
-                Some(Acted::Failed(failure)) if failure == crate::fleet::lapsed() => continue,
+                None | Some(Acted::CutOff) => continue,
                 Some(Acted::NotYet) => {
                     Box::pin(self.postpone(call)).await?;
                     continue;
@@ -362,10 +361,6 @@ impl Caller {
 
     /// Gives none if a cancellation comes first.
     async fn check(&mut self, effect: &Effect, entry: Entry) -> Answered<Option<Result<Permit, Denial>>> {
-        if matches!(effect, Effect::Stdin) && self.run.lock().state.launch.labels.contains_key(crate::NO_INPUT_LABEL) {
-            let action = Box::pin(async { Acted::Replied(EffectReply::Stdin(Blob::default()), Verdict::Applied) });
-            return Ok(Some(Ok(Permit { intent: None, ask: false, digest_only: false, action })));
-        }
         let earlier = match entry.attempted {
             Some(attempted) => {
                 let (log, event) = (&self.run.log, self.run.log.event(attempted).await?);
@@ -387,9 +382,9 @@ impl Caller {
         });
         let effect = traced.as_ref().unwrap_or(effect);
         let attempt = Attempt { effect, grants: &grants, limits: &limits, now, earlier };
-        let checking = match effect {
-            Effect::Model(request) => effects.check_metered(attempt, self.meter(entry.call, request)),
-            _ => effects.check(attempt),
+        let checking = match self.meter(entry.call, effect) {
+            Some(meter) => effects.check_metered(attempt, meter),
+            None => effects.check(attempt),
         };
         // A write that may be half done is completed even for a node that has been cancelled.
         Ok(if entry.is_write() { Some(checking.await) } else { self.unless_cancelled(checking).await })
@@ -445,19 +440,16 @@ impl Caller {
         let (plugin, mut context) = {
             let run = self.run.lock();
             let node = run.state.node(self.node);
-            let in_fork = run.state.launch.fork.is_some();
-            let (plugin_name, node_type) = (run.state.plugin(self.node).name.clone(), node.name.clone());
-            (
-                node.plugin,
-                NodeContext {
-                    run: run.top_run(),
-                    node: self.node,
-                    plugin_name,
-                    node_type,
-                    config_defaults: None,
-                    in_fork,
-                },
-            )
+            let context = NodeContext {
+                run: run.top_run(),
+                node: self.node,
+                plugin_name: run.state.plugin(self.node).name.clone(),
+                node_type: node.name.clone(),
+                config_defaults: None,
+                in_fork: run.state.launch.fork.is_some(),
+                empty_stdin: run.state.launch.empty_stdin,
+            };
+            (node.plugin, context)
         };
         context.config_defaults.clone_from(&self.run.plugin(plugin).await?.description().config);
         Ok(self.effects.insert(self.run.engine.0.world.enter(context)).clone())

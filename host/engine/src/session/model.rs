@@ -10,17 +10,18 @@ use parking_lot::Mutex;
 use plane_graph::{
     Failure, FailureKind, NodeId, RunId, Seq,
     call::Reply,
-    effect::Verdict,
+    effect::{Effect, Verdict},
     event::{Actor, Kind, Payload},
     limits::{Limit, Limits},
-    model::{ModelCall, Usage},
+    model::Usage,
+    seam::Action,
     usage::{Charge, Consumed, Meter, Money, Price, Quote, Reading, Remarks, Reservation},
 };
 use plane_store::{Budget, Budgets, Draw};
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 
-use super::{Caller, effect::Action};
+use super::Caller;
 use crate::run::{Guard, Open, Run};
 
 /// For text whose tokens nobody has counted.
@@ -54,18 +55,19 @@ struct Metered {
 }
 
 impl Caller {
-    /// One lasts for all the attempts at a call.
-    pub(super) fn meter(&mut self, call: Seq, request: &ModelCall) -> Arc<Meter> {
-        if let Some((_, meter)) = self.meter.as_ref().filter(|(of, _)| *of == call) {
-            return meter.clone();
+    /// One lasts for all the attempts at a call. None for an effect that draws on no budget of tokens or money.
+    pub(super) fn meter(&mut self, call: Seq, effect: &Effect) -> Option<Arc<Meter>> {
+        let Effect::Model(request) = effect else { return None };
+        if let Some(meter) = self.meter_of(call) {
+            return Some(meter.clone());
         }
         let instead = self.run.lock().state.launch.fork.as_ref().and_then(|fork| fork.model_for(request).cloned());
         let (feed, node) = (self.run.feed.clone(), self.node);
         let meter = Arc::new(Meter::new(instead, move |text| feed.streams.add(node, call, text)));
-        self.meter.insert((call, meter)).1.clone()
+        Some(self.meter.insert((call, meter)).1.clone())
     }
 
-    fn meter_of(&self, call: Seq) -> Option<&Arc<Meter>> {
+    pub(super) fn meter_of(&self, call: Seq) -> Option<&Arc<Meter>> {
         self.meter.as_ref().filter(|(of, _)| *of == call).map(|(_, meter)| meter)
     }
 

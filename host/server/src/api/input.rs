@@ -41,22 +41,6 @@ impl Stdin for Pipe {
     }
 }
 
-struct Empty;
-
-#[async_trait]
-impl Stdin for Empty {
-    async fn read(&self) -> Result<Bytes, Failure> {
-        Ok(Bytes::new())
-    }
-}
-
-/// For a command whose starter has no input to give, unless a client supplies the run's.
-pub(super) fn attach_empty(runtime: &Runtime, run: RunId) {
-    if !runtime.inputs.0.lock().contains_key(&run) {
-        runtime.outside.attach_stdin(run, Arc::new(Empty));
-    }
-}
-
 /// A run's standard input is connected for as long as this lives.
 pub(super) struct Connection<'a> {
     inputs: &'a Inputs,

@@ -152,20 +152,12 @@ impl Runtime {
             self.set_apart(&mut start.plugins, start.source.as_deref())?;
         }
         let (run, settings) = (start.run_id(), self.settings_for(&start).await?);
-        let Start { plugins, node, input, mut supplies, timeout, key, mut labels, empty_stdin, .. } = start;
+        let Start { plugins, node, input, mut supplies, timeout, key, labels, empty_stdin, .. } = start;
         supplies.keys.take_if(|_| settings.grants.of_service(Service::Model).next().is_none());
         if self.keeps(&settings.grants, &labels)? {
             self.supply(run, supplies);
         }
-        if let Some(first) = plugins.first().filter(|_| empty_stdin)
-            && self.engine.plugin(first.digest).await?.description().command
-        {
-            match self.engine.fleet() {
-                Some(_) => _ = labels.insert(plane_engine::NO_INPUT_LABEL.into(), "true".into()),
-                None => super::input::attach_empty(self, run),
-            }
-        }
-        Ok(NewRun { plugins, node, input, settings, timeout, key, id: Some(run), labels, by: by.into() })
+        Ok(NewRun { plugins, node, input, settings, timeout, key, id: Some(run), labels, empty_stdin, by: by.into() })
     }
 }
 

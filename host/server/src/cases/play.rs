@@ -67,8 +67,18 @@ impl Stage {
 
         let Start { plugins, node, input, labels, .. } = start;
         let settings = Settings { grants: world.grants.clone(), ..Settings::default() };
-        let new =
-            NewRun { plugins, node, input, settings, timeout: None, key: None, id: None, labels, by: TESTER.into() };
+        let new = NewRun {
+            plugins,
+            node,
+            input,
+            settings,
+            timeout: None,
+            key: None,
+            id: None,
+            labels,
+            empty_stdin: true,
+            by: TESTER.into(),
+        };
         let (began, run) = (clock.now(), engine.start(new).await?.run);
         let (answers, commands) = (case.answers.clone(), case.commands.clone().into());
         let mut director = Director { engine: &engine, run, began, clock: &clock, world: &world, answers, commands };

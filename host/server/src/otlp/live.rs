@@ -122,6 +122,7 @@ impl Exporter {
             node_type,
             config_defaults: None,
             in_fork: false,
+            empty_stdin: false,
         });
         let attempt =
             Attempt { effect: &effect, grants: &grants, limits: &limits, now: SystemClock.now(), earlier: None };

@@ -75,6 +75,7 @@ fn the_file_is_read_only_when_it_changes_and_a_mistake_leaves_running_nodes_alon
         node_type,
         config_defaults,
         in_fork: false,
+        empty_stdin: false,
     };
     let values = || Vec::from_iter(file.values_for(&node).unwrap().into_iter().map(|(key, it)| format!("{key}={it}")));
 

@@ -96,7 +96,7 @@ impl Rig {
             Acted::Replied(EffectReply::Http(reply), verdict) => Ok((reply, verdict)),
             Acted::Replied(other, _) => panic!("{other:?}"),
             Acted::Lost { why, .. } => panic!("lost: {why}"),
-            Acted::NotYet => panic!("a request is never put off"),
+            Acted::NotYet | Acted::CutOff => panic!("a request is never put off or cut off"),
         }
     }
 
@@ -134,6 +134,7 @@ fn enter(world: &Outside) -> Arc<dyn Effects> {
         node_type,
         config_defaults: None,
         in_fork: false,
+        empty_stdin: false,
     })
 }
 

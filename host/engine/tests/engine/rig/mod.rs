@@ -108,6 +108,7 @@ impl Host {
             key: None,
             id: None,
             labels: Default::default(),
+            empty_stdin: false,
             by: "ada".into(),
         }
     }
