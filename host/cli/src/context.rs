@@ -99,6 +99,24 @@ impl Context {
         text().into_iter().try_for_each(|line| writeln!(out, "{}", app::reword(&safe(&line))))?;
         Ok(out.flush()?)
     }
+
+    /// As [`Self::print`], for a list. If that is empty, a person is told `none`.
+    pub fn list<'a, T: Serialize, L: IntoIterator<Item = String>>(
+        &self,
+        rows: &'a [T],
+        none: &str,
+        lines: impl FnMut(&'a T) -> L,
+    ) -> Result {
+        if rows.is_empty() && !self.json {
+            say(none);
+        }
+        self.print(&rows, || rows.iter().flat_map(lines))
+    }
+
+    /// Prints what was `done` to `name`, as in `removed nightly`.
+    pub fn confirm(&self, done: &str, name: &str) -> Result {
+        self.print(&serde_json::json!({ done: name }), || [format!("{done} {name}")])
+    }
 }
 
 pub fn program() -> Result<PathBuf, Failure> {

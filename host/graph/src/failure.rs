@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Json;
+use crate::{
+    Json,
+    text::{shorten, suggest},
+};
 
 /// `message` says what happened and `hint` what to do. Both may hold a guest's text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, schemars::JsonSchema)]
@@ -16,7 +19,7 @@ pub struct Failure {
     pub data: Option<Json>,
 }
 
-/// `wit/node.wit` explains each kind.
+/// `wit/node.wit` explains each kind that a node can meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum FailureKind {
@@ -29,6 +32,10 @@ pub enum FailureKind {
     Cancelled,
     Rejected,
     Diverged,
+    /// A request names something that does not exist. To a node it is `invalid`.
+    Missing,
+    /// The store has failed, or is away. To a node it is an `error`.
+    Unavailable,
 }
 
 impl Failure {
@@ -42,6 +49,15 @@ impl Failure {
 
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Invalid, message)
+    }
+
+    /// For a `name` that is none of the `known` ones of `what`, with the nearest as its hint.
+    pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::invalid(format!("there is no {what} `{}`", shorten(name, 80))).hint(suggest(name, known))
+    }
+
+    pub fn missing(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Missing, message)
     }
 
     /// `flag` is the command-line flag, with its value, that would have allowed it.

@@ -73,9 +73,10 @@ impl Limit {
     }
 
     pub fn named(name: &str) -> Result<Self, Failure> {
-        Self::ALL.into_iter().find(|limit| limit.name() == name).ok_or_else(|| {
-            Failure::invalid(format!("there is no limit `{name}`")).hint(suggest(name, Self::ALL.map(Self::name)))
-        })
+        Self::ALL
+            .into_iter()
+            .find(|limit| limit.name() == name)
+            .ok_or_else(|| Failure::unknown("limit", name, Self::ALL.map(Self::name)))
     }
 
     /// Reads an amount such as `256MiB`, `30s` or `1000`.

@@ -12,6 +12,7 @@ pub mod cases;
 mod client;
 pub mod config;
 pub mod export;
+mod family;
 pub mod fleet;
 mod home;
 pub mod hooks;

@@ -169,7 +169,7 @@ impl Runtime {
                 }
                 names => suggest(name, names.iter().map(String::as_str)),
             };
-            return Err(Failure::invalid(format!("there is no `{}` on offer here", shorten(name, 100))).hint(hint));
+            return Err(Failure::missing(format!("there is no `{}` on offer here", shorten(name, 100))).hint(hint));
         };
         let (pins, source) = match (&installed, config.exposed_file(name)) {
             (Some(installed), _) => (self.open_installed(installed).await?, None),
@@ -229,7 +229,7 @@ impl Runtime {
         if by.is_admin() {
             return Ok(());
         }
-        let outline = self.engine.outline(self.ancestry(run).await?.pop().unwrap_or(run), true).await?;
+        let outline = self.engine.outline(self.top_of(run).await?, true).await?;
         let (summary, latest) = (&outline.facts.summary, outline.facts.configurations.last());
         let mut own: Settings = outline.log.value(latest.copied().unwrap_or_default()).await?;
         let mut start = Start::offered(pack::owner(&summary.plugin), &*summary.node, Json::null());

@@ -25,6 +25,8 @@ use crate::{
 
 /// How long a runtime that was started on demand stays when it has nothing to do.
 const LINGER: Duration = Duration::from_secs(300);
+/// Gives another such time.
+pub(crate) const LINGER_VARIABLE: &str = "PLANE_LINGER";
 
 pub struct Runtime {
     pub home: Home,
@@ -54,6 +56,7 @@ pub struct Runtime {
     pub(crate) build: Build,
     pub(crate) tenure: Tenure,
     pub(crate) started: Time,
+    linger: Duration,
     leaving: watch::Sender<Option<Leaving>>,
 }
 
@@ -72,10 +75,14 @@ impl Runtime {
     /// Resumes every stored run that has work. The caller holds the home's lock.
     pub(crate) async fn open(home: Home, program: PathBuf, tenure: Tenure, duty: Duty) -> Result<Arc<Self>, Failure> {
         raise_descriptor_limit();
+        let linger = std::env::var(LINGER_VARIABLE).ok().filter(|text| !text.trim().is_empty());
+        let linger = linger.map_or(Ok(LINGER), |text| plane_graph::limits::parse_duration(&text));
+        // With less, it could leave before the command that started it has connected.
+        let linger = linger.map_err(|why| why.context(LINGER_VARIABLE))?.max(Duration::from_secs(1));
         let build = Build::of(&program);
         let options = Self::sandbox_options(&home, program);
         let store = tokio::spawn(home.clone().open_store(duty));
-        let sandbox = tokio::task::spawn_blocking(move || Wasm::new(options).map(crate::switch::WithReplay));
+        let sandbox = blocking(move || Wasm::new(options).map(crate::switch::WithReplay));
 
         let mut options = plane_effects::Options::new(home.path());
         // It may be a link to another disk, and whoever can write to it can run code as the host.
@@ -88,7 +95,7 @@ impl Runtime {
         options.reads_variables = tenure == Tenure::Service && home.shared_store().is_some();
         let outside = Outside::new(options);
 
-        let (store, sandbox) = (opened(store).await?, Arc::new(opened(sandbox).await?));
+        let (store, sandbox) = (joined(store).await?, Arc::new(sandbox.await?));
         if store.fleet().is_some() {
             outside.share_host_limits(crate::fleet::host_gate(store.clone()));
         }
@@ -130,6 +137,7 @@ impl Runtime {
             build,
             tenure,
             started,
+            linger,
             leaving,
         });
         let observer = Arc::downgrade(&runtime);
@@ -206,7 +214,7 @@ impl Runtime {
     pub(crate) async fn rested(&self) {
         loop {
             self.engine.idle().await;
-            tokio::time::sleep(LINGER).await;
+            tokio::time::sleep(self.linger).await;
             if self.is_idle().await
                 && self.holders.is_empty()
                 && !self.outside.holds_calls()
@@ -225,8 +233,20 @@ pub(crate) fn complain(what: impl Display) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
-async fn opened<T>(opening: JoinHandle<Result<T, Failure>>) -> Result<T, Failure> {
-    opening.await.map_err(|error| Failure::error(error.to_string()))?
+/// One of this process's variables. An empty one counts as unset.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// Begins `work` at once, on a thread that may block.
+pub(crate) fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> impl Future<Output = Result<T, Failure>> {
+    joined(tokio::task::spawn_blocking(work))
+}
+
+async fn joined<T>(task: JoinHandle<Result<T, Failure>>) -> Result<T, Failure> {
+    task.await.map_err(|error| Failure::error(error.to_string()))?
 }
 
 /// Each client, open file and connection takes one, and the usual soft limit is 1,024.

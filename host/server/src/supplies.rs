@@ -32,19 +32,9 @@ impl Runtime {
 
     /// Supplies the run that a person started, of which `run` may be a child, and gives its id.
     pub(crate) async fn supply_family(&self, run: RunId, supplies: Supplies) -> Result<RunId, Failure> {
-        let top = self.ancestry(run).await?.pop().unwrap_or(run);
+        let top = self.top_of(run).await?;
         self.supply(top, supplies);
         Ok(top)
-    }
-
-    /// The parent of `run`, its parent, and so on.
-    pub(crate) async fn ancestry(&self, mut run: RunId) -> Result<Vec<RunId>, Failure> {
-        let mut ancestors = Vec::new();
-        while let Some(parent) = self.engine.store().indexed(run).await?.and_then(|indexed| indexed.summary.parent) {
-            ancestors.push(parent);
-            run = parent;
-        }
-        Ok(ancestors)
     }
 
     pub(crate) fn release(&self, run: RunId) {

@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use plane_graph::limits::parse_duration;
+use plane_graph::{Failure, limits::parse_duration};
 use plane_server::{
     api::FindRun,
     hooks::{Action as Does, AddHook, Addressee, Door, HookRow, ListHooks, RemoveHook, Scheme},
 };
-use serde_json::json;
 
 use super::{run::Plan, schedule::check_secrets};
 use crate::context::{Context, Error, Result, labelled, say};
@@ -83,9 +82,9 @@ struct DoorFlags {
     /// A file on the server with the sender's secret, or several on a line each [default: make one]
     #[arg(long, value_name = "FILE")]
     signature_key: Option<PathBuf>,
-    /// How far a delivery's signed time may be from the server's
-    #[arg(long, value_name = "DURATION", default_value = "5m")]
-    window: String,
+    /// How far a delivery's signed time may be from the server's [default: 5m]
+    #[arg(long, value_name = "DURATION")]
+    window: Option<String>,
     /// Give the whole body to this one parameter
     #[arg(long, value_name = "FIELD")]
     body_as: Option<String>,
@@ -101,7 +100,11 @@ enum Signature {
 
 impl DoorFlags {
     fn resolve(self) -> Result<Door> {
-        let window = parse_duration(&self.window).map_err(|failure| Error::Usage(failure.context("`--window`")))?;
+        let window = match (self.signature, self.window) {
+            (Signature::Github, Some(_)) => Err(Failure::invalid("GitHub signs no time").hint("leave the flag out")),
+            (_, window) => parse_duration(window.as_deref().unwrap_or("5m")),
+        };
+        let window = window.map_err(|failure| Error::Usage(failure.context("`--window`")))?;
         let scheme = match self.signature {
             Signature::Standard => Scheme::Standard,
             Signature::Github => Scheme::Github,
@@ -137,14 +140,11 @@ impl Args {
             }
             Action::Rm { name } => {
                 context.call(&RemoveHook { name: name.clone() }).await?;
-                return context.print(&json!({ "removed": name }), || [format!("removed {name}")]);
+                return context.confirm("removed", &name);
             }
             Action::Ls => {
-                let rows = context.call(&ListHooks).await?;
-                if rows.is_empty() && !context.json {
-                    say("there are no hooks; add one with `plane hook start`, `send` or `notify`");
-                }
-                return context.print(&rows, || rows.iter().flat_map(lines));
+                let none = "there are no hooks; add one with `plane hook start`, `send` or `notify`";
+                return context.list(&context.call(&ListHooks).await?, none, lines);
             }
         };
         let added = context.call(&AddHook { name, action, replace }).await?;

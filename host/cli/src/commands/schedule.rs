@@ -5,10 +5,9 @@ use plane_effects::Supplies;
 use plane_server::schedule::{
     AddSchedule, Calendar, ListSchedules, Missed, Overlap, PauseSchedule, RemoveSchedule, ScheduleRow, Timetable, Turn,
 };
-use serde_json::json;
 
 use super::run::Plan;
-use crate::context::{Context, Error, Result, say};
+use crate::context::{Context, Error, Result};
 
 /// Start runs at set times
 #[derive(clap::Args)]
@@ -72,14 +71,11 @@ impl Args {
             Action::Resume { name } => context.call(&PauseSchedule { name, paused: false }).await?,
             Action::Rm { name } => {
                 context.call(&RemoveSchedule { name: name.clone() }).await?;
-                return context.print(&json!({ "removed": name }), || [format!("removed {name}")]);
+                return context.confirm("removed", &name);
             }
             Action::Ls => {
-                let rows = context.call(&ListSchedules).await?;
-                if rows.is_empty() && !context.json {
-                    say("there are no schedules; add one with `plane schedule add`");
-                }
-                return context.print(&rows, || rows.iter().flat_map(lines));
+                let none = "there are no schedules; add one with `plane schedule add`";
+                return context.list(&context.call(&ListSchedules).await?, none, lines);
             }
         };
         context.print(&row, || lines(&row))

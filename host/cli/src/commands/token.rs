@@ -1,9 +1,8 @@
 //! `plane token`.
 
 use plane_server::access::{CreateToken, ListTokens, RevokeToken, Role, TokenRow};
-use serde_json::json;
 
-use crate::context::{Context, Result, say};
+use crate::context::{Context, Result};
 
 /// Make, list and revoke the tokens of the HTTP API
 #[derive(clap::Args)]
@@ -43,15 +42,13 @@ impl Args {
             }
             Action::Ls => {
                 let rows = context.call(&ListTokens).await?;
-                if rows.is_empty() && !context.json {
-                    say("there are no tokens; make one with `plane token create NAME --role ROLE`");
-                }
+                let none = "there are no tokens; make one with `plane token create NAME --role ROLE`";
                 let width = rows.iter().map(|row| row.name.len()).max().unwrap_or_default();
-                context.print(&rows, || rows.iter().map(|row| line(row, width)))
+                context.list(&rows, none, |row| [line(row, width)])
             }
             Action::Revoke { name } => {
                 context.call(&RevokeToken { name: name.clone() }).await?;
-                context.print(&json!({ "revoked": name }), || [format!("revoked {name}")])
+                context.confirm("revoked", &name)
             }
         }
     }

@@ -2,12 +2,7 @@
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use plane_engine::Touched;
-use plane_graph::{
-    Failure, Time,
-    fold::RunStatus,
-    limits::parse_duration,
-    text::{shorten, suggest},
-};
+use plane_graph::{Failure, Time, fold::RunStatus, limits::parse_duration, text::shorten};
 use plane_server::views::{List, Listed};
 use plane_store::RunQuery;
 
@@ -111,10 +106,10 @@ fn row(run: &Listed) -> [String; 7] {
 }
 
 fn status(name: &str) -> Result<RunStatus, Failure> {
-    RunStatus::ALL.into_iter().find(|status| status.name().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-        Failure::invalid(format!("there is no status `{name}`"))
-            .hint(suggest(name, RunStatus::ALL.map(RunStatus::name)))
-    })
+    RunStatus::ALL
+        .into_iter()
+        .find(|status| status.name().eq_ignore_ascii_case(name.trim()))
+        .ok_or_else(|| Failure::unknown("status", name, RunStatus::ALL.map(RunStatus::name)))
 }
 
 /// Reads a date, which is local unless it has an offset, or a span before now.

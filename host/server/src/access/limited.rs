@@ -7,11 +7,16 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use plane_effects::{Proxy, Supplies};
 use plane_engine::QUEUE_LABEL;
-use plane_graph::{Failure, FailureKind, RunId, event::Actor, grants::Grants, limits::Limits};
+use plane_graph::{
+    Failure, FailureKind, RunId,
+    event::{Actor, Pin},
+    grants::Grants,
+    limits::Limits,
+};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Identity;
+use super::{Identity, Role};
 use crate::{
     Runtime,
     api::{Caller, Request},
@@ -81,6 +86,10 @@ pub(crate) fn check_no_more<T: Serialize>(given: &T, allowed: &T) -> Result<(), 
 }
 
 impl Identity {
+    pub(crate) fn check_builds(&self, with: &[Pin]) -> Result<(), Failure> {
+        if self.is_admin() || with.is_empty() { Ok(()) } else { Err(admins_only("with", "choose a build")) }
+    }
+
     /// A remote admin's paths are the server's, and a remote client's proxy is not.
     pub(crate) fn localise(&self, grants: &mut Grants, supplies: &mut Supplies) -> Result<(), Failure> {
         if !self.is_admin() && *grants != Grants::default() {
@@ -110,9 +119,18 @@ impl Identity {
 }
 
 impl Runtime {
+    /// Only whoever decides for every run may also stop, revive or command one that someone else started.
+    pub(crate) async fn check_own(&self, run: RunId, by: &Identity) -> Result<(), Failure> {
+        if by.has(Role::Approve) || self.was_started_by(run, by).await? {
+            return Ok(());
+        }
+        Err(Failure::new(FailureKind::Refused, format!("`run`: someone else started run {run}"))
+            .hint("changing another's run takes a token with both the roles `run` and `approve`"))
+    }
+
     /// Whether `identity` started `run`, or the run of which it is a child.
     pub(crate) async fn was_started_by(&self, run: RunId, identity: &Identity) -> Result<bool, Failure> {
-        let top = self.ancestry(run).await?.pop().unwrap_or(run);
+        let top = self.top_of(run).await?;
         let first = self.engine.outline(top, true).await?.log.event(0).await?;
         Ok(matches!(&first.actor, Actor::Person(name) if **name == *identity.name))
     }

@@ -8,11 +8,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use data_encoding::HEXLOWER;
 use parking_lot::Mutex;
 use plane_engine::{Clock, SystemClock};
-use plane_graph::{
-    Digest, Failure, Time,
-    limits::parse_duration,
-    text::{shorten, suggest},
-};
+use plane_graph::{Digest, Failure, Time, limits::parse_duration, text::suggest};
 use plane_store::{Document, Store};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,7 +24,7 @@ use crate::{
 const KIND: &str = "token";
 /// Lets people and secret scanners know one by sight.
 const PREFIX: &str = "plane_";
-const FRESH: Duration = Duration::from_millis(200);
+pub(crate) const FRESH: Duration = Duration::from_millis(200);
 
 #[derive(Serialize, Deserialize)]
 struct Token {
@@ -112,7 +108,9 @@ impl Runtime {
             known.read_at.filter(|&at| now.duration_since(at) <= age).and(known.by_hash.get(&hash).cloned())
         };
         let mut identity = find(FRESH);
-        if identity.is_none() {
+        let is_fresh = || self.tokens.known.lock().read_at.is_some_and(|at| now.duration_since(at) <= FRESH);
+        // It may be a token that has just been made.
+        if identity.is_none() && !(self.is_besieged() && is_fresh()) {
             self.tokens.refresh(&**self.engine.store(), now).await?;
             identity = find(Duration::MAX);
         }
@@ -215,8 +213,7 @@ impl Request for RevokeToken {
         let store = &**runtime.engine.store();
         if check_name(&self.name, "a token").is_err() || !store.delete_document(KIND, &self.name).await? {
             let names = Token::all(store).await?;
-            return Err(Failure::invalid(format!("there is no token `{}`", shorten(&self.name, 80)))
-                .hint(suggest(&self.name, names.iter().map(|(name, _)| name.as_str()))));
+            return Err(Failure::unknown("token", &self.name, names.iter().map(|(name, _)| name.as_str())));
         }
         runtime.tokens.refresh(store, Instant::now()).await?;
         tokio::time::sleep(FRESH).await;

@@ -19,14 +19,14 @@ use serde::{Deserialize, Serialize};
 use super::{Caller, Identity, Nonce, Request, Role, runs::check_names};
 use crate::{
     Runtime,
-    access::{admins_only, check_marks, check_no_more},
+    access::{check_marks, check_no_more},
     export::ExportFile,
     views::{Subject, find_node_in},
 };
 
 pub(crate) struct Exports(pub Outside);
 
-fn kept_export(outside: &Outside, fork: RunId) -> PathBuf {
+pub(crate) fn kept_export(outside: &Outside, fork: RunId) -> PathBuf {
     outside.overlay(fork).directory().join("original.plane")
 }
 
@@ -55,7 +55,7 @@ impl Request for FindForkPoint {
     type Reply = (RunId, ForkPoint);
 
     async fn admit(&mut self, _: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
-        if by.is_admin() || self.with.is_empty() { Ok(()) } else { Err(admins_only("with", "choose a build")) }
+        by.check_builds(&self.with)
     }
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Self::Reply, Failure> {
@@ -68,10 +68,11 @@ impl Request for FindForkPoint {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Fork {
     pub run: Subject,
     pub fork: NewFork,
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub supplies: Supplies,
     /// The fork's id follows from it.
     #[serde(default)]

@@ -18,11 +18,7 @@ use plane_graph::{
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Identity, Request, Role};
-use crate::{
-    Runtime,
-    access::{admins_only, check_no_more},
-    views::find_run,
-};
+use crate::{Runtime, access::check_no_more, views::find_run};
 
 /// Decisions in flight together share their commits.
 const DECISIONS_AT_ONCE: usize = 512;
@@ -75,6 +71,10 @@ impl Request for Cancel {
     type Item = ();
     type Reply = Cancelled;
 
+    async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        runtime.check_own(self.run, by).await
+    }
+
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Cancelled, Failure> {
         runtime.engine.cancel(self.run, self.force, caller.user).await
     }
@@ -84,7 +84,7 @@ impl Request for Cancel {
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ListSecrets(pub RunId);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Secrets {
     pub granted: Vec<SecretGrant>,
     /// Whether a node waits for one.
@@ -108,10 +108,11 @@ impl Request for ListSecrets {
 }
 
 /// Replies with the event from which to follow the run.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Retry {
     pub run: RunId,
     pub retry: plane_engine::Retry,
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub supplies: Supplies,
 }
 
@@ -129,6 +130,7 @@ impl Request for Retry {
             let allowed = plane_engine::Retry { more: more.clone(), timeout: *timeout, ..Default::default() };
             check_no_more(&self.retry, &allowed)?;
         }
+        runtime.check_own(self.run, by).await?;
         runtime.check_steering(self.run, by, &self.retry.more.limits).await
     }
 
@@ -144,10 +146,11 @@ impl Request for Retry {
 }
 
 /// Replies with how many nodes were waiting for a secret.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Resume {
     pub run: RunId,
     pub more: plane_engine::Resume,
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub supplies: Supplies,
 }
 
@@ -160,6 +163,7 @@ impl Request for Resume {
 
     async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
         by.localise(&mut self.more.grants, &mut self.supplies)?;
+        runtime.check_own(self.run, by).await?;
         runtime.check_steering(self.run, by, &self.more.limits).await
     }
 
@@ -256,6 +260,7 @@ impl Request for SendCommand {
     type Reply = Seq;
 
     async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        runtime.check_own(self.run, by).await?;
         runtime.check_steering(self.run, by, &[]).await
     }
 
@@ -283,7 +288,7 @@ impl Request for AwaitDelivery {
         if self.message >= len
             || !matches!(log.event(self.message).await?.kind, plane_graph::event::Kind::Delivered { .. })
         {
-            return Err(Failure::invalid(format!("there is no command at event {} of run {}", self.message, self.run)));
+            return Err(Failure::missing(format!("there is no command at event {} of run {}", self.message, self.run)));
         }
         caller.waits_for(runtime.engine.delivery(self.run, self.message)).await
     }
@@ -304,7 +309,7 @@ impl Request for Replay {
     type Reply = Replayed;
 
     async fn admit(&mut self, _: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
-        if by.is_admin() || self.with.is_empty() { Ok(()) } else { Err(admins_only("with", "choose a build")) }
+        by.check_builds(&self.with)
     }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Replayed, Failure> {

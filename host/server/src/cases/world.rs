@@ -139,8 +139,8 @@ impl StandIns {
         })
     }
 
-    fn unless_unforeseen(&self, answer: Result<Acted, Failure>) -> Result<Acted, Denial> {
-        answer.inspect_err(|failure| _ = self.surprise.set(failure.clone())).map_err(Denial::Refused)
+    fn unless_unforeseen<T>(&self, answer: Result<T, Failure>) -> Result<T, Failure> {
+        answer.inspect_err(|failure| _ = self.surprise.set(failure.clone()))
     }
 
     fn say(&self, call: &ModelCall, grants: &Grants) -> Result<Acted, Failure> {
@@ -148,7 +148,7 @@ impl StandIns {
             grants.service_access(Service::Model, call.model())?;
         }
         let reply = Saying::answer(&mut self.models.lock(), call);
-        Ok(Acted::Replied(reply.inspect_err(|failure| _ = self.surprise.set(failure.clone()))?, Verdict::Applied))
+        Ok(Acted::Replied(self.unless_unforeseen(reply)?, Verdict::Applied))
     }
 
     fn answer(&self, request: &HttpRequest, grants: &Grants) -> Result<Acted, Failure> {
@@ -156,7 +156,7 @@ impl StandIns {
         if self.grants.net_access(&target).is_ok() {
             grants.net_access(&target)?;
         }
-        let exchange = self.take(request).inspect_err(|failure| _ = self.surprise.set(failure.clone()))?;
+        let exchange = self.unless_unforeseen(self.take(request))?;
         if let Some(message) = exchange.error {
             return Ok(Acted::Replied(
                 EffectReply::Http(HttpReply::Error(Failure::error(message))),
@@ -200,26 +200,17 @@ struct Session {
 #[async_trait]
 impl Effects for Session {
     async fn check(&self, attempt: Attempt<'_>) -> Result<Permit, Denial> {
+        let (world, grants) = (&self.world, attempt.grants);
         let acted = match attempt.effect {
-            Effect::File(_) | Effect::Config => return self.files.check(attempt).await,
-            Effect::Http(HttpCall::Send(request)) => {
-                self.world.answer(request, attempt.grants).map_err(Denial::Refused)?
-            }
-            Effect::Model(call) => self.world.say(call, attempt.grants).map_err(Denial::Refused)?,
-            Effect::Tool(call) => self.world.unless_unforeseen(self.world.remote.lock().0.answer(
-                call,
-                attempt.grants,
-                &self.world.grants,
-            ))?,
-            Effect::Agent(call) => self.world.unless_unforeseen(self.world.remote.lock().1.answer(
-                call,
-                attempt.grants,
-                &self.world.grants,
-            ))?,
-            Effect::Stdin => Acted::Replied(EffectReply::Stdin(Vec::new().into()), Verdict::Applied),
+            Effect::File(_) | Effect::Config | Effect::Stdin => return self.files.check(attempt).await,
+            Effect::Http(HttpCall::Send(request)) => world.answer(request, grants),
+            Effect::Model(call) => world.say(call, grants),
+            Effect::Tool(call) => world.unless_unforeseen(world.remote.lock().0.answer(call, grants, &world.grants)),
+            Effect::Agent(call) => world.unless_unforeseen(world.remote.lock().1.answer(call, grants, &world.grants)),
             // Whatever else reaches outside is refused, so that a new capability is never let through.
-            other => Acted::Failed(Failure::error(format!("a case has no stand-in for: {}", other.describe()))),
+            other => Ok(Acted::Failed(Failure::error(format!("a case has no stand-in for: {}", other.describe())))),
         };
+        let acted = acted.map_err(Denial::Refused)?;
         Ok(Permit { intent: None, ask: false, digest_only: false, action: Box::pin(std::future::ready(acted)) })
     }
 

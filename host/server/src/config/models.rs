@@ -6,7 +6,6 @@ use plane_effects::model::{Alias, Aliases, Api, Catalog, Key, KeyVariables, Mode
 use plane_graph::{
     Failure,
     grants::{SecretGrant, Service},
-    text::suggest,
     usage::{Money, Price},
 };
 
@@ -78,10 +77,7 @@ fn trimmed(text: &str) -> Result<String, Failure> {
 }
 
 fn provider(text: &str) -> Result<&'static Provider, Failure> {
-    Provider::named(text.trim()).ok_or_else(|| {
-        Failure::invalid(format!("there is no provider `{text}`"))
-            .hint(suggest(text, PROVIDERS.iter().map(|it| it.name)))
-    })
+    Provider::named(text.trim()).ok_or_else(|| Failure::unknown("provider", text, PROVIDERS.iter().map(|it| it.name)))
 }
 
 /// No message repeats the text, which may be the key itself.

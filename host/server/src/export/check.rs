@@ -12,6 +12,7 @@ use plane_graph::{
 };
 
 use super::ExportFile;
+use crate::runtime::blocking;
 
 impl ExportFile {
     /// Gives it only if it is whole.
@@ -25,8 +26,7 @@ impl ExportFile {
 
     pub async fn verify(path: &Path, trust: &Trust) -> Result<(Verified, Option<Arc<Self>>), Failure> {
         let (owned, mut verified) = (path.to_owned(), Verified::default());
-        let scanned = tokio::task::spawn_blocking(move || Self::scan(&owned)).await;
-        let export = match scanned.map_err(|error| Failure::error(error.to_string()))?? {
+        let export = match blocking(move || Self::scan(&owned)).await? {
             Ok(export) => Arc::new(export),
             Err(flaw) => {
                 verified.object(flaw);

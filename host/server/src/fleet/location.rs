@@ -17,6 +17,11 @@ pub struct SharedStore {
 }
 
 impl SharedStore {
+    /// For something that cannot be done without one.
+    pub(crate) fn lacking(problem: &str) -> Failure {
+        Failure::invalid(problem).hint(format!("set {URL} to `postgres://USER:PASSWORD@HOST:PORT/DATABASE`"))
+    }
+
     /// The password may also come from `PGPASSWORD`.
     pub fn at(url: &str) -> Result<Self, Failure> {
         let password = std::env::var(PASSWORD).ok();

@@ -27,7 +27,11 @@ pub use shelf::SyncPacks;
 pub(crate) use shelf::sync as sync_packs;
 pub use worker::Worker;
 
-use crate::{Home, Runtime, api::Start, runtime::complain};
+use crate::{
+    Home, Runtime,
+    api::Start,
+    runtime::{blocking, complain},
+};
 
 /// How long a queue that was seen to have a worker is taken to have one.
 const SERVED_FOR: Duration = Duration::from_secs(1);
@@ -75,8 +79,7 @@ impl Home {
         if let Some(shared) = self.shared_store() {
             return Ok(Arc::new(self.join(shared, duty).await?));
         }
-        let opened = tokio::task::spawn_blocking(move || Sqlite::open(self.store())).await;
-        Ok(Arc::new(opened.map_err(|error| Failure::error(error.to_string()))??))
+        Ok(Arc::new(blocking(move || Ok(Sqlite::open(self.store())?)).await?))
     }
 }
 

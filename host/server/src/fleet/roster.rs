@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Runtime,
     api::{Caller, Request, Role},
+    fleet::SharedStore,
     views::Stamp,
 };
 
@@ -57,8 +58,7 @@ impl Request for ListWorkers {
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Roster, Failure> {
         let (Some(fleet), Some(store)) = (runtime.engine.fleet(), runtime.home.shared_store()) else {
-            return Err(Failure::invalid("the store is this machine's own, so it has no workers")
-                .hint("set PLANE_STORE to `postgres://USER:PASSWORD@HOST:PORT/DATABASE`"));
+            return Err(SharedStore::lacking("the store is this machine's own, so it has no workers"));
         };
         let (members, backlog) = tokio::try_join!(fleet.members(), fleet.backlog())?;
         let mut waiting =
@@ -84,7 +84,7 @@ impl Request for ListWorkers {
 }
 
 /// Whether anything takes the runs of this queue.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct IsServed(pub String);
 
 impl Request for IsServed {

@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Home, Runtime,
     api::{Caller, Request},
+    runtime::blocking,
 };
 
 pub(super) const KIND: &str = "pack";
@@ -36,7 +37,7 @@ async fn on_shelf<T: Send + 'static>(
     work: impl FnOnce(Shelf) -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
     let shelf = Shelf::of(home.path());
-    tokio::task::spawn_blocking(move || work(shelf)).await.map_err(|error| Failure::error(error.to_string()))?
+    blocking(move || work(shelf)).await
 }
 
 /// Does nothing if the store is not shared.
@@ -99,7 +100,7 @@ async fn pull(
 }
 
 /// A client sends it before it reads the shelf, and after it has changed it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct SyncPacks;
 
 impl Request for SyncPacks {

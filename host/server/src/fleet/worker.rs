@@ -8,7 +8,7 @@ use plane_graph::Failure;
 use plane_store::Member;
 use tokio::task::JoinSet;
 
-use super::Duty;
+use super::{Duty, SharedStore};
 use crate::{Home, Runtime, Tenure, server::LAST_WRITES};
 
 pub struct Worker {
@@ -20,10 +20,7 @@ pub struct Worker {
 impl Worker {
     /// It claims runs from now on.
     pub async fn start(home: Home, program: PathBuf, duty: Duty) -> Result<Self, Failure> {
-        let unshared = || {
-            Failure::invalid("a worker needs a shared store")
-                .hint("set PLANE_STORE to `postgres://USER:PASSWORD@HOST:PORT/DATABASE`")
-        };
+        let unshared = || SharedStore::lacking("a worker needs a shared store");
         home.shared_store().ok_or_else(unshared)?;
         let runtime = Runtime::open(home, program, Tenure::Service, duty).await?;
         let member = runtime.engine.fleet().ok_or_else(unshared)?.member().clone();

@@ -120,7 +120,7 @@ impl Runtime {
     }
 
     async fn notify(&self, hook: &str, start: &Start, since: Time, run: RunId) -> Result<(), Failure> {
-        let (store, top) = (self.engine.store(), self.ancestry(run).await?.pop().unwrap_or(run));
+        let (store, top) = (self.engine.store(), self.top_of(run).await?);
         if store.indexed(top).await?.is_none_or(|top| top.summary.labels.contains_key(ABOUT)) {
             return Ok(());
         }

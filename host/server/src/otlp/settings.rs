@@ -6,6 +6,7 @@ use percent_encoding::percent_decode_str;
 use plane_graph::{Blob, Failure, grants::Target};
 
 use super::messages::{Attribute, Encoding};
+use crate::runtime::variable;
 
 const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -14,11 +15,6 @@ pub struct Settings {
     pub encoding: Encoding,
     pub headers: Vec<(String, Blob)>,
     pub timeout: Duration,
-}
-
-/// An empty variable counts as unset.
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// The exporter's setting for traces, or else the one for all signals.

@@ -28,6 +28,7 @@ use crate::{
     Home, Runtime,
     api::{Caller, Plugin, Request},
     fleet::sync_packs,
+    runtime::blocking,
 };
 
 pub(crate) struct Packs {
@@ -36,7 +37,7 @@ pub(crate) struct Packs {
 }
 
 /// Gives the plugins of an installed pack, the main one first.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct OpenPack {
     name: String,
     digest: Option<String>,
@@ -60,10 +61,9 @@ impl Packs {
             return Ok(pack.pins);
         }
         let shelf = Shelf::of(self.home.path());
-        let members =
-            tokio::task::spawn_blocking(move || shelf.open(&pack.name, pack.digest.as_deref())?.pack.members());
+        let members = blocking(move || shelf.open(&pack.name, pack.digest.as_deref())?.pack.members());
         let mut pins = Vec::new();
-        for (name, wasm) in members.await.map_err(|error| Failure::error(error.to_string()))?? {
+        for (name, wasm) in members.await? {
             pins.push(Pin { name: name.into(), ..engine.add_plugin(wasm).await?.pin("") });
         }
         Ok(pins)

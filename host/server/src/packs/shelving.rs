@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Runtime,
     api::{Caller, Request},
+    runtime::blocking,
 };
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
@@ -30,7 +31,7 @@ impl Request for ListPacks {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ChangePack {
     pub name: String,
     pub earlier: Option<Installed>,
@@ -69,7 +70,6 @@ impl Request for ChangePack {
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<(), Failure> {
         let (shelf, by) = (Shelf::of(runtime.home.path()), caller.user.to_owned());
-        let made = tokio::task::spawn_blocking(move || self.make(&shelf, &by)).await;
-        made.map_err(|error| Failure::error(error.to_string()))?
+        blocking(move || self.make(&shelf, &by)).await
     }
 }

@@ -37,8 +37,7 @@ impl Calendar {
     pub fn new(line: &str, zone: &str) -> Result<Self, Failure> {
         let zone = TimeZone::get(zone.trim()).map_err(|_| {
             let known: Vec<_> = jiff::tz::db().available().collect();
-            let hint = suggest(zone, known.iter().map(|name| name.as_str()));
-            Failure::invalid(format!("there is no time zone `{zone}`")).hint(hint)
+            Failure::unknown("time zone", zone, known.iter().map(|name| name.as_str()))
         })?;
         let cron = parse(line).filter(|_| line.split_whitespace().count() <= FIELDS.len());
         let cron = cron.ok_or_else(|| explain(line).context(format_args!("cron line `{}`", shorten(line, 80))))?;

@@ -6,10 +6,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use plane_effects::Supplies;
 use plane_engine::{Clock, SystemClock};
-use plane_graph::{
-    Failure,
-    text::{shorten, suggest},
-};
+use plane_graph::{Failure, text::shorten};
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, KIND, LABEL, Schedule, Timetable, Turn};
@@ -21,7 +18,7 @@ use crate::{
 type Entries = BTreeMap<String, Entry>;
 
 /// Times are as in RFC 3339, with the offset of the schedule's zone.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ScheduleRow {
     pub name: String,
     /// None if it is damaged.
@@ -71,10 +68,7 @@ async fn put(runtime: &Runtime, entries: &mut Entries, name: &str, schedule: Sch
 }
 
 fn find<'a>(entries: &'a Entries, name: &str) -> Result<&'a Entry, Failure> {
-    entries.get(name).ok_or_else(|| {
-        Failure::invalid(format!("there is no schedule `{}`", shorten(name, 80)))
-            .hint(suggest(name, entries.keys().map(String::as_str)))
-    })
+    entries.get(name).ok_or_else(|| Failure::unknown("schedule", name, entries.keys().map(String::as_str)))
 }
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]

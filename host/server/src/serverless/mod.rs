@@ -32,7 +32,7 @@ use self::{
 };
 use crate::{
     Home, Leaving, Runtime, Tenure,
-    fleet::Duty,
+    fleet::{Duty, SharedStore},
     http::{ApiError, Listening},
     runtime::complain,
 };
@@ -109,8 +109,7 @@ impl Serverless {
 }
 
 fn unshared() -> Failure {
-    Failure::invalid("a serverless runtime needs a shared store")
-        .hint("set PLANE_STORE to `postgres://USER:PASSWORD@HOST:PORT/DATABASE`")
+    SharedStore::lacking("a serverless runtime needs a shared store")
 }
 
 async fn take_task(State(driver): State<Arc<Driver>>, headers: HeaderMap, body: Bytes) -> Result<StatusCode, ApiError> {

@@ -11,6 +11,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
 
+use crate::runtime::variable;
+
 const USUAL_URL: &str = "https://api.devin.ai";
 const MOST_ATTEMPTS: u32 = 5;
 
@@ -36,10 +38,6 @@ pub struct Items<'a> {
     ready: VecDeque<Map<String, Value>>,
     /// The cursor of the next page, if there is one. The first page's is empty.
     next: Option<String>,
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 fn below(url: &Url, segments: &[&str]) -> Url {

@@ -35,7 +35,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use tools::tools;
 
-use crate::Client;
+use crate::{Client, runtime::blocking};
 
 /// A sandbox that also knows the replay, which is built in.
 pub(crate) struct WithReplay<S>(pub S);
@@ -57,7 +57,7 @@ pub async fn with_state<T: Send + 'static>(
     work: impl FnOnce(&State) -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
     let state = State::open(directory)?;
-    tokio::task::spawn_blocking(move || work(&state)).await.map_err(|error| Failure::error(error.to_string()))?
+    blocking(move || work(&state)).await
 }
 
 #[derive(Clone, Copy, Default, clap::Args, Deserialize, JsonSchema)]

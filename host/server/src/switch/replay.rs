@@ -111,9 +111,8 @@ impl ReplayOptions {
     pub(super) fn target(&self) -> Result<(stage::Target, Target), Failure> {
         let (known, model) = (targets(), self.target_model.as_deref().map(str::trim));
         let name = self.target.as_deref().map_or(MOCK, str::trim);
-        let hint = suggest(name, known.iter().map(|target| target.name));
-        let found = known.into_iter().find(|target| target.name.eq_ignore_ascii_case(name));
-        let found = found.ok_or_else(|| Failure::invalid(format!("there is no target `{name}`")).hint(hint))?;
+        let unknown = Failure::unknown("target", name, known.iter().map(|target| target.name));
+        let found = known.into_iter().find(|target| target.name.eq_ignore_ascii_case(name)).ok_or(unknown)?;
         let model = match (found.name, model) {
             (MOCK, None) => MOCK_MODELS[0],
             (MOCK, Some(model)) if !MOCK_MODELS.contains(&model) => {
@@ -188,6 +187,7 @@ pub async fn replay(
     if rounds > ReplayOptions::MOST_ROUNDS {
         return Err(Failure::invalid(format!("`--repeat` is at most {}", ReplayOptions::MOST_ROUNDS)));
     }
+    let _alone = state.lock_replay()?;
     // The mock is only the default, and must not take the place of answers that were paid for.
     if options.target.is_none()
         && let Some(earlier) = state.read::<Replay>(REPLAY)?.map(|earlier| earlier.setup.target)

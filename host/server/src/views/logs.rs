@@ -2,10 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use plane_engine::Log;
 use plane_graph::{
     Failure, NodeId, Seq,
     call::{self, Level, Note},
     event::{CallKind, Event, Kind},
+    fold::RunState,
 };
 use serde::{Deserialize, Serialize};
 
@@ -126,4 +128,18 @@ impl Lines {
             self.whole.push(LogLine { text, ..line });
         }
     }
+}
+
+/// All that a node wrote to its standard output.
+pub(crate) async fn printed(state: &RunState, log: &Log, node: NodeId) -> Result<Vec<u8>, Failure> {
+    let mut output = Vec::new();
+    for entry in &state.node(node).record {
+        let event = log.event(entry.call).await?;
+        if event.kind == Kind::Called(CallKind::Note)
+            && let Some(call::Request::Note(Note::Stdout(bytes))) = log.kept_of(&event).await?
+        {
+            output.extend_from_slice(&bytes);
+        }
+    }
+    Ok(output)
 }

@@ -27,7 +27,7 @@ pub(crate) use events::tagged;
 pub use events::{EventRow, Events};
 pub use graph::{Drawing, Figure, Graph, Vertex};
 pub use list::{FollowList, List, Listed};
-pub(crate) use logs::Lines;
+pub(crate) use logs::{Lines, printed};
 pub use logs::{LogLine, Logs, Source};
 pub use mentions::Mention;
 pub(crate) use pending::of as pending_of;

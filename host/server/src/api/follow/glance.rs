@@ -62,7 +62,16 @@ impl<'a> Glancer<'a> {
         }
     }
 
-    pub fn note(&mut self, event: &Event) {
+    /// Adds `event` to `history`, unless that has it already.
+    pub fn fold(&mut self, history: &mut History, event: &Event) -> Result<(), Failure> {
+        if event.seq == history.state.len {
+            history.state.apply(event).map_err(|misfit| Failure::error(misfit.to_string()))?;
+            self.note(event);
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, event: &Event) {
         self.moved = true;
         let links = matches!(event.kind, Kind::Called(CallKind::Link(_)));
         if links {

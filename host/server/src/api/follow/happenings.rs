@@ -10,14 +10,13 @@ use std::{
 use plane_engine::{History, Tokens, Update};
 use plane_graph::{
     Failure, Json, NodeId, Seq,
-    call::{self, Note, Progress, Reply},
+    call::{self, Progress, Reply},
     effect::{Effect, EffectReply},
     event::{Answer, CallKind, Event, Kind},
     model::{ModelCall, ModelReply},
     tool::{ToolCall, ToolReply},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Standing;
 use crate::views::{Lines, LogLine};
@@ -28,7 +27,7 @@ const MOST_STEPS: u32 = 1000;
 const FIRST_PROGRESS: u32 = 100;
 const BETWEEN_PROGRESS: Duration = Duration::from_millis(100);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum Happening {
     /// Comes first, once the run is on disk.
     Attached,
@@ -174,18 +173,4 @@ impl Witness {
         self.lines.end_all();
         self.told.extend(self.lines.whole.drain(..).map(Happening::Line));
     }
-}
-
-/// The standard output of `node`, as a JSON string.
-pub(super) async fn printed(History { state, log }: &History, node: NodeId) -> Result<Json, Failure> {
-    let mut output = Vec::new();
-    for entry in &state.node(node).record {
-        let event = log.event(entry.call).await?;
-        if event.kind == Kind::Called(CallKind::Note)
-            && let Some(call::Request::Note(Note::Stdout(bytes))) = log.kept_of(&event).await?
-        {
-            output.extend_from_slice(&bytes);
-        }
-    }
-    Ok(Value::from(String::from_utf8_lossy(&output)).into())
 }

@@ -49,14 +49,14 @@ pub struct Follow {
     pub watch: Watch,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct News {
     /// Where to resume following.
     pub next: Seq,
     pub report: Report,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum Report {
     /// Comes first, and tells whether the run is that of a plain command.
     Attached {
@@ -98,7 +98,7 @@ pub enum Report {
 }
 
 /// How the run stands.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Frame {
     pub status: RunStatus,
     pub nodes: u64,
@@ -110,10 +110,24 @@ pub struct Frame {
     pub progress: Vec<(NodeId, Progress)>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum Followed {
     Reached(Outcome),
     RuntimeLeft(Leaving),
+}
+
+impl Runtime {
+    /// Chooses the machine of a run that its starter follows, and tells whether it is a plain command.
+    async fn place_followed(&self, start: &mut Start) -> Result<bool, Failure> {
+        let command = self.first_plugin(start).await?.description().command;
+        self.place_awaited(start, command).await.map(|()| command)
+    }
+
+    /// Whether the run is a plain command that a person started, whose output is its own.
+    async fn is_attached_command(&self, state: &RunState) -> Result<bool, Failure> {
+        let Some(root) = state.root().filter(|_| state.launch.parent.is_none()) else { return Ok(false) };
+        Ok(self.engine.plugin(state.plugin(root).digest).await?.description().command)
+    }
 }
 
 impl Request for StartAndFollow {
@@ -129,11 +143,7 @@ impl Request for StartAndFollow {
 
     async fn serve(mut self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, News>) -> Result<Followed, Failure> {
         let run = self.start.run_id();
-        let command = match self.start.plugins.first() {
-            Some(pin) => runtime.engine.plugin(pin.digest).await?.description().command,
-            None => false,
-        };
-        runtime.place_awaited(&mut self.start, command).await?;
+        let command = runtime.place_followed(&mut self.start).await?;
         let input = command.then(|| Connection::open(runtime, run)).flatten();
         // It comes first, or a quick model's text would be gone.
         let follower = runtime.engine.follow(run, 0);
@@ -154,10 +164,7 @@ impl Request for Follow {
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, News>) -> Result<Followed, Failure> {
         let state = runtime.engine.history(self.run).await?.state;
-        let command = match state.root().filter(|_| state.launch.parent.is_none()) {
-            Some(root) => runtime.engine.plugin(state.plugin(root).digest).await?.description().command,
-            None => false,
-        };
+        let command = runtime.is_attached_command(&state).await?;
         let follower = runtime.engine.follow(self.run, self.from.min(state.len));
         follow(runtime, caller, self, follower, state, command, None).await
     }
@@ -196,10 +203,7 @@ async fn follow(
             () = glancer.due(), if caught_up && state.len > 0 => glancer.look(&mut history, &mut reports).await?,
             update = follower.next() => match update? {
                 Update::Events(events) => for event in events {
-                    if event.seq == history.state.len {
-                        history.state.apply(&event).map_err(|misfit| Failure::error(misfit.to_string()))?;
-                        glancer.note(&event);
-                    }
+                    glancer.fold(&mut history, &event)?;
                     narrator.narrate(&history, &event, &mut reports).await?;
                     narrator.tell(caller, &mut reports).await?;
                 },

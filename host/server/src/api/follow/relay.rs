@@ -21,11 +21,11 @@ use crate::{
     Leaving, Runtime,
     access::Identity,
     api::{Caller, Request, Role, Start},
-    views::{PendingItem, Stamp},
+    views::{PendingItem, Stamp, printed},
 };
 
 /// Replies with how the run stands, or with why the runtime left first.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Relay {
     /// Starts `run`, unless that has been done, and tells of it from its first event.
     pub start: Option<Start>,
@@ -38,7 +38,7 @@ pub struct Relay {
 }
 
 /// What ends the following, apart from the end of the run.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum Halt {
     Never,
     AtQuestion,
@@ -46,13 +46,13 @@ pub enum Halt {
     AtPerson,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Relayed {
     pub next: Seq,
     pub happening: Happening,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Standing {
     pub run: RunId,
     pub status: RunStatus,
@@ -117,11 +117,7 @@ impl Request for Relay {
         let from_start = start.is_some().then(|| runtime.engine.follow(run, from));
         let is_new = match start {
             Some(mut start) => {
-                let is_command = match start.plugins.first() {
-                    Some(pin) => runtime.engine.plugin(pin.digest).await?.description().command,
-                    None => false,
-                };
-                runtime.place_awaited(&mut start, is_command).await?;
+                runtime.place_followed(&mut start).await?;
                 runtime.start(start, caller.user).await?.created
             }
             None => false,
@@ -156,10 +152,7 @@ impl Request for Relay {
                 }
                 update = follower.next() => match update? {
                     Update::Events(events) => for event in events {
-                        if event.seq == history.state.len {
-                            history.state.apply(&event).map_err(|misfit| Failure::error(misfit.to_string()))?;
-                            glancer.note(&event);
-                        }
+                        glancer.fold(&mut history, &event)?;
                         next = event.seq + 1;
                         witness.see(&history, &event).await?;
                         tell(&mut witness, next, caller).await?;
@@ -191,10 +184,10 @@ impl Request for Relay {
         };
         let mut result = history.outcome(root).await?;
         if let Some(Ok(result)) = &mut result
-            && history.state.launch.parent.is_none()
-            && runtime.engine.plugin(history.state.plugin(root).digest).await?.description().command
+            && runtime.is_attached_command(&history.state).await?
         {
-            *result = super::happenings::printed(&history, root).await?;
+            let printed = printed(&history.state, &history.log, root).await?;
+            *result = serde_json::Value::from(String::from_utf8_lossy(&printed)).into();
         }
         Ok(Ok(Standing { result, ..Standing::of(&history, Vec::new()) }))
     }
