@@ -21,6 +21,14 @@ fn runs(home: &TestHome) -> Vec<Value> {
 }
 
 #[test]
+fn a_plain_command_reads_an_empty_input() {
+    let (home, echo) = (TestHome::new(), std::path::Path::new(guest("commands")).with_file_name("echo.wasm"));
+    home.plane(&["schedule", "add", "job", EVERY_SECOND, "--tz", "UTC", echo.to_str().unwrap()]).ok();
+    let ended = wait_for("a run to end", || runs(&home).into_iter().find(|run| !run["ended"].is_null()));
+    assert_eq!(ended["status"], "done");
+}
+
+#[test]
 fn a_schedule_survives_crashes_without_a_double_start() {
     let (home, server) = (TestHome::new(), TestServer::start(|_| Response::ok("ok")));
     home.write("key", "first-key");

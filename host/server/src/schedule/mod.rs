@@ -172,7 +172,7 @@ impl Schedule {
             let unended = Vec::from_iter(own.map(|row| row.id));
             let turn = self.timetable.turn(due, now, RunId::for_key(&key), &unended);
             if let Turn::Started(_) = turn {
-                let mut start = Start { key: Some(key), ..self.start.clone() };
+                let mut start = Start { key: Some(key), empty_stdin: true, ..self.start.clone() };
                 start.labels.extend(labels);
                 runtime.start(start, &format!("{} (schedule {name})", self.by)).await?;
             }
