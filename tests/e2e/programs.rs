@@ -98,6 +98,26 @@ fn the_kernel_holds_a_program_to_its_nodes_grants() {
 }
 
 #[test]
+fn a_program_changes_no_mode_or_time_of_a_file_that_it_was_not_granted() {
+    let home = TestHome::new();
+    let (data, private, out) = (home.write("in/a", "rows"), home.write("private", "mine"), home.write("out/a", ""));
+    let status = |script: String, flags: &[&str]| {
+        run(&home, shell(&script), &[&["--allow-read", "in"], flags].concat()).ok().json()["status"].clone()
+    };
+    let state = |path: &str| fs::metadata(path).map(|it| (it.permissions(), it.modified().unwrap())).unwrap();
+    let (before, writing) = ([state(&data), state(&private)], ["--allow-exec", "sh", "--allow-write", "out"]);
+    for script in [format!("chmod 777 {private}"), format!("touch -d 2001-01-01 {private}")] {
+        assert_ne!(status(script.clone(), &writing), 0, "{script}");
+    }
+    assert_ne!(status(format!("perl -e 'open F, shift; exit !chmod 0777, *F' {data}"), &writing[..2]), 0);
+    assert_eq!([state(&data), state(&private)], before);
+
+    assert_eq!(status(format!("touch {out} && cp -p {data} {out}"), &writing), 0);
+    assert_eq!(state(&out), before[0]);
+    assert_eq!(status(format!("chmod +x {out}"), &["--allow-exec", "sh; modes", "--allow-write", "out"]), 0);
+}
+
+#[test]
 fn a_program_has_no_socket_unless_its_grant_says_so() {
     let (home, server) = (TestHome::new(), TestServer::start(|_| Response::ok("")));
     let path = home.write("out/keep", "").replace("keep", "socket");
@@ -160,6 +180,19 @@ fn a_program_that_could_touch_an_asked_file_is_asked_about() {
     home.plane(&["approve", item["id"].as_str().unwrap()]).ok();
     home.wait_for_status(&run, "done");
     assert_eq!(fs::read_to_string(&file).unwrap(), "done\n");
+}
+
+#[test]
+fn a_program_that_is_asked_about_runs_only_once_approved() {
+    let home = TestHome::new();
+    let file = home.write("out/a", "");
+    let input = shell(&format!("echo ran >> {file}")).to_string();
+    for (decision, status, written) in [("reject", "failed", ""), ("approve", "done", "ran\n")] {
+        let run = home.detach(&words(&input, &["--ask-exec", "sh", "--allow-write", "out"]));
+        home.plane(&[decision, home.wait_for_pending(1)[0]["id"].as_str().unwrap()]).ok();
+        home.wait_for_status(&run, status);
+        assert_eq!(fs::read_to_string(&file).unwrap(), written);
+    }
 }
 
 #[test]

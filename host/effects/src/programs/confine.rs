@@ -1,4 +1,5 @@
-//! Confines a program: Landlock holds it to its files, and a seccomp filter takes away sockets.
+//! Confines a program: Landlock holds it to its files, and a seccomp filter takes away the
+//! calls that Landlock does not cover.
 //!
 //! Invariant: both bind only the thread that asks for them, and its children. So each program is
 //! started by a thread of its own, which then ends.
@@ -94,6 +95,36 @@ mod linux {
     /// On x86-64, a call has a second number with this bit set.
     const X32: i64 = 0x4000_0000;
 
+    /// The calls that change the mode, owner, times or attributes of a file that they are given the path of.
+    const CHANGES_BY_PATH: &[i64] = &[
+        libc::SYS_fchmodat,
+        libc::SYS_fchownat,
+        libc::SYS_setxattr,
+        libc::SYS_lsetxattr,
+        libc::SYS_removexattr,
+        libc::SYS_lremovexattr,
+        // `fchmodat2`, `setxattrat`, `removexattrat` and `file_setattr` have these numbers on every processor.
+        452,
+        463,
+        466,
+        469,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_chmod,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_chown,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_lchown,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_utime,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_utimes,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_futimesat,
+    ];
+    /// The same of an open file.
+    const CHANGES_WHEN_OPEN: [i64; 5] =
+        [libc::SYS_fchmod, libc::SYS_fchown, libc::SYS_fsetxattr, libc::SYS_fremovexattr, libc::SYS_utimensat];
+
     /// Before its third version, Landlock let a program truncate any file.
     fn required() -> Result<Ruleset, RulesetError> {
         Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessFs::from_all(ABI::V3))
@@ -130,7 +161,8 @@ mod linux {
                 .map(drop)
         }
 
-        /// Landlock does not cover every kind of socket, and one of them leads to plane's own API.
+        /// Landlock does not cover every kind of socket, and one of them leads to plane's own API. Nor does it
+        /// cover modes, which are all that keeps other users out of a home.
         fn restrict_calls(&self) -> Result<(), Box<dyn Error + Send + Sync>> {
             let unless = |argument, allowed: &[i32]| {
                 let differs = |&value: &i32| {
@@ -148,6 +180,14 @@ mod linux {
                 (libc::SYS_keyctl, Vec::new()),
                 (libc::SYS_request_key, Vec::new()),
             ]);
+            if !self.terms.modes {
+                refused.extend(CHANGES_BY_PATH.iter().map(|&call| (call, Vec::new())));
+                let has_path = SeccompCondition::new(1, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?;
+                refused.insert(libc::SYS_utimensat, vec![SeccompRule::new(vec![has_path])?]);
+                if self.open.iter().all(|(_, access)| *access != Access::Write) {
+                    refused.extend(CHANGES_WHEN_OPEN.map(|call| (call, Vec::new())));
+                }
+            }
             refused.extend(refused.clone().into_keys().map(|call| (call | X32, Vec::new())));
             let (refusal, machine) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into()?);
             let filter = BpfProgram::try_from(SeccompFilter::new(refused, SeccompAction::Allow, refusal, machine)?)?;

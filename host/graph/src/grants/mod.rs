@@ -99,7 +99,8 @@ impl Grants {
     /// Refuses grants under which a guest could read a secret's file, or put another file in the place
     /// of that or of a program that has more rights than the guest. It looks at the disk, to follow links.
     pub fn check_exposure(&self) -> Result<(), Failure> {
-        for program in self.services.iter().filter(|it| it.program.unconfined || it.program.network) {
+        for program in self.services.iter().filter(|it| it.program.unconfined || it.program.network || it.program.modes)
+        {
             let changes = |grant: &&FileGrant| grant.access == Access::Write && grant.exposes(&program.program.path);
             if let Some(grant) = self.files.iter().find(changes) {
                 return Err(Failure::invalid(format!("`{grant}` would let the plugin rewrite what `{program}` runs"))

@@ -134,6 +134,9 @@ pub struct ProgramTerms {
     pub network: bool,
     /// It may do whatever the user can.
     pub unconfined: bool,
+    /// It may change modes, owners and times by path, which the kernel cannot hold to its files.
+    #[serde(default)]
+    pub modes: bool,
 }
 
 impl ServiceGrant {
@@ -156,13 +159,14 @@ impl ServiceGrant {
                 (Agent, "at", Some(addresses)) => grant.at.push(addresses.into()),
                 (Service::Model, "at", Some(place)) => grant.at = vec![place.into()],
                 (Exec, "network", None) => grant.program.network = true,
+                (Exec, "modes", None) => grant.program.modes = true,
                 (Exec, "unconfined", None) => grant.program.unconfined = true,
                 (Exec, "needs", Some(path)) if path.starts_with('/') => grant.program.needs.push(path.into()),
                 _ => {
                     let own: &[&str] = match service {
                         Tool => &["repeatable", "idempotent", "once"],
                         Agent => &["at=ADDRESS"],
-                        Exec => &["repeatable", "idempotent", "once", "network", "unconfined", "needs=/PATH"],
+                        Exec => &["repeatable", "idempotent", "once", "network", "modes", "unconfined", "needs=/PATH"],
                         Service::Model => &["at=URL"],
                         Service::Mail => &[],
                     };
@@ -186,13 +190,13 @@ impl ServiceGrant {
 /// As the flag that grants it.
 impl fmt::Display for ServiceGrant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ProgramTerms { needs, network, unconfined, .. } = &self.program;
+        let ProgramTerms { needs, network, modes, unconfined, .. } = &self.program;
         let mut words = vec![self.name.clone()];
         words.extend(self.class.map(|class| format!("{class:?}").to_lowercase()));
         words.extend(self.at.iter().map(|addresses| format!("at={addresses}")));
         words.extend(needs.iter().map(|path| format!("needs={}", path.display())));
-        words
-            .extend([(network, "network"), (unconfined, "unconfined")].iter().filter(|it| *it.0).map(|it| it.1.into()));
+        let switches = [(network, "network"), (modes, "modes"), (unconfined, "unconfined")];
+        words.extend(switches.iter().filter(|it| *it.0).map(|it| it.1.into()));
         let verb = if self.ask { "ask" } else { "allow" };
         write!(f, "--{verb}-{} {}", self.service.key(), shell_word(&words.join("; ")))
     }
