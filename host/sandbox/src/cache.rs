@@ -1,30 +1,27 @@
 //! Compiled code on disk.
 //!
 //! Invariant: an entry is loaded only if its seal shows that it was written for this plugin and
-//! this engine, and has not been touched since. Entries are replaced, never changed, so processes
+//! this engine, and that no byte has changed since. Entries are replaced, never changed, so processes
 //! can share them.
 
 use std::{
     fs::{self, DirBuilder, File},
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Write},
-    os::unix::fs::{DirBuilderExt, FileExt, MetadataExt},
+    io::{self, Read, Write},
+    os::unix::fs::{DirBuilderExt, FileExt},
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
 };
 
 use plane_graph::{Digest, Failure, description::Description};
 use wasmtime::{Engine, component::Component};
 
 /// Raise it when the same `.wasm` would compile to something else, or be described otherwise.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 /// Past this, the oldest entries go.
 const MOST_BYTES: u64 = 4 << 30;
 /// An entry is the code, the description, the code's length and a seal. The code comes first
 /// so that it can be mapped.
 const FOOTER: u64 = 8 + size_of::<Digest>() as u64;
-/// So that even a write in the same second changes an entry's time.
-const BACKDATED_BY: Duration = Duration::from_secs(10);
 
 pub struct Cache {
     dir: PathBuf,
@@ -43,29 +40,31 @@ impl Cache {
         format!("{digest}-{:016x}.code", self.flavour)
     }
 
-    /// It covers the file's size and time, not its bytes: to read them all would take ten times as
-    /// long as to map them.
-    fn seal(&self, digest: Digest, code_length: u64, size: u64, modified: i64) -> Digest {
-        Digest::of(format!("{} {code_length} {size} {modified}", self.name(digest)).as_bytes())
+    /// `body` is the code and the description. Only accidents need finding, so a quick checksum will do.
+    fn seal(&self, digest: Digest, code_length: u64, mut body: impl Read) -> io::Result<Digest> {
+        let (mut checksum, mut block) = (crc32fast::Hasher::new(), vec![0; 128 << 10]);
+        while let read @ 1.. = body.read(&mut block)? {
+            checksum.update(&block[..read]);
+        }
+        Ok(Digest::of(format!("{} {code_length} {}", self.name(digest), checksum.finalize()).as_bytes()))
     }
 
     /// Fails for an entry that is missing or damaged.
     pub fn load(&self, digest: Digest) -> wasmtime::Result<(Component, Description)> {
         let path = self.dir.join(self.name(digest));
         let file = File::open(&path)?;
-        let metadata = file.metadata()?;
-        let footer_at = metadata.len().saturating_sub(FOOTER);
+        let footer_at = file.metadata()?.len().saturating_sub(FOOTER);
         let (mut code_length, mut stated) = ([0; 8], Digest::default());
         file.read_exact_at(&mut code_length, footer_at)?;
         file.read_exact_at(&mut stated.0, footer_at + 8)?;
         let code_length = u64::from_le_bytes(code_length);
-        let is_sealed = stated == self.seal(digest, code_length, metadata.len(), metadata.mtime());
+        let is_sealed = stated == self.seal(digest, code_length, (&file).take(footer_at))?;
         wasmtime::ensure!(is_sealed, "the entry is damaged");
 
         let mut description = vec![0; footer_at.saturating_sub(code_length).try_into()?];
         file.read_exact_at(&mut description, code_length)?;
         // SAFETY: only `store` writes to this private directory, with what the compiler made of a
-        // valid component. It syncs an entry before naming it, and any later write breaks the seal.
+        // valid component. It syncs an entry before naming it, and any later change breaks the seal.
         #[expect(unsafe_code)]
         let component = unsafe { Component::deserialize_file(&self.engine, path) }?;
         Ok((component, serde_json::from_slice(&description)?))
@@ -78,15 +77,10 @@ impl Cache {
             trim(&self.dir, MOST_BYTES.saturating_sub(code_length))?;
             let mut draft = tempfile::NamedTempFile::new_in(&self.dir)?;
             let (file, description) = (draft.as_file_mut(), serde_json::to_vec(description)?);
-            let modified = SystemTime::now() - BACKDATED_BY;
-            // The seal needs the time as this file system rounds it.
-            file.set_modified(modified)?;
-            let size = code_length + description.len() as u64 + FOOTER;
-            let seal = self.seal(digest, code_length, size, file.metadata()?.mtime());
+            let seal = self.seal(digest, code_length, code.chain(&description[..]))?;
             for part in [code, &description, &code_length.to_le_bytes(), &seal.0] {
                 file.write_all(part)?;
             }
-            file.set_modified(modified)?;
             file.sync_all()?;
             draft.persist(self.dir.join(self.name(digest)))?;
             Ok(())

@@ -89,7 +89,10 @@ async fn cached_code_needs_no_compiler_and_damaged_code_is_compiled_again() {
     let mut flipped = whole.clone();
     flipped[whole.len() / 2] ^= 1;
     for damaged in [&flipped[..], &whole[..whole.len() - 1], &[]] {
+        // A disk that loses a bit leaves the time as it was.
+        let modified = entry.metadata().unwrap().modified().unwrap();
         fs::write(entry, damaged).unwrap();
+        fs::File::open(entry).unwrap().set_modified(modified).unwrap();
         assert!(cached(&wasm).await.is_none());
         compile_anew().await;
         let plugin = cached(&wasm).await.unwrap();
