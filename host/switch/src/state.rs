@@ -125,6 +125,20 @@ impl State {
         File::open(&path).and_then(|file| file.lock().map(|()| file)).map_err(cannot("lock", &path))
     }
 
+    /// Two replays at once would each pay for the same answers, and keep only their own.
+    pub fn lock_replay(&self) -> Result<File, Failure> {
+        let path = self.directory.join(INTERNAL).join("replay.lock");
+        let file = File::create(&path).map_err(cannot("lock", &path))?;
+        match file.try_lock() {
+            Ok(()) => Ok(file),
+            Err(fs::TryLockError::WouldBlock) => {
+                Err(Failure::error(format!("another replay is under way in `{}`", self.directory.display()))
+                    .hint("wait for it, or interrupt it; the same command then carries on"))
+            }
+            Err(error) => Err(cannot("lock", &path)(error)),
+        }
+    }
+
     pub fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Failure> {
         let path = self.path(name);
         read_text(&path)?.map(|text| parse(&text, &path)).transpose()

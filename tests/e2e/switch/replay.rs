@@ -104,6 +104,23 @@ fn a_replay_that_is_killed_half_way_repeats_no_finished_case() {
 }
 
 #[test]
+fn a_second_replay_leaves_the_first_alone() {
+    let is_open = Arc::new(AtomicBool::new(false));
+    let gate = is_open.clone();
+    let server = TestServer::start(move |_| {
+        wait_until("the second replay to be refused", || gate.load(Ordering::SeqCst));
+        says("yes")
+    });
+    let (home, url) = (home_with(&questions(2)), server.url("/v1"));
+    let first = home.spawn(&[&["switch"], &on(&url, &["--remote"])[..]].concat());
+    wait_until("a request", || !server.requests().is_empty());
+    switch(&home, &on(&url, &["--remote", "--fresh"]), &[]).exits(1).says("another replay is under way");
+    is_open.store(true, Ordering::SeqCst);
+    first.finish().ok();
+    assert_eq!((server.requests().len(), &stage(&home, &["report"])["outcomes"]["passed"]), (2, &json!(2)));
+}
+
+#[test]
 fn a_real_model_is_killed_half_way_and_repeats_no_finished_case() {
     if !full() {
         return eprintln!("skipped: `tests/run --full` runs a real model");

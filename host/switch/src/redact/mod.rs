@@ -6,6 +6,7 @@
 //! Invariant: the result is JSON of the same shape, a value always gets the same stand-in, and a
 //! second pass changes nothing. Checked by the property tests in `tests/switch/redaction.rs`.
 
+mod commands;
 mod personal;
 mod secrets;
 
@@ -39,6 +40,7 @@ impl Redactor {
     pub fn json<'a>(&self, json: &'a str) -> Cow<'a, str> {
         let mut found = Vec::new();
         secrets::find(json, &mut found);
+        commands::find(json, &mut found);
         personal::find(json, &mut found);
         if found.is_empty() {
             return json.into();

@@ -157,7 +157,7 @@ fn named(text: &str, end: usize) -> Option<Given> {
 }
 
 /// Where the value ends whose opening quote is just before `start`. The end of a line ends it too.
-fn closing_quote(text: &str, start: usize) -> Option<usize> {
+pub(super) fn closing_quote(text: &str, start: usize) -> Option<usize> {
     let (bytes, depth) = (text.as_bytes(), backslashes_before(text, start - 1));
     let opening = bytes[start - 1];
     let closes = |&at: &usize| match bytes[at] {
@@ -169,7 +169,7 @@ fn closing_quote(text: &str, start: usize) -> Option<usize> {
 }
 
 /// It stands for a value that is kept elsewhere, or it has been redacted already.
-fn is_reference(value: &str) -> bool {
+pub(super) fn is_reference(value: &str) -> bool {
     value.starts_with(['{', '<']) || value.starts_with("${") || value.contains('[') && value.contains("-x")
 }
 
@@ -238,6 +238,8 @@ fn private_key(text: &str, start: usize) -> Option<Range<usize>> {
 
 fn url_password(text: &str, start: usize) -> Option<Range<usize>> {
     let authority = &text[start..run(text, start, |byte| !b"/\"\\' <>[]".contains(&byte))];
-    let (colon, at) = (authority.find(':')?, authority.rfind('@')?);
+    // The stand-in for an address in a query brings an `@` that was not there.
+    let mut signs = authority.rmatch_indices('@').map(|(at, _)| at);
+    let (colon, at) = (authority.find(':')?, signs.find(|&at| !authority[at + 1..].starts_with(MAIL_DOMAIN))?);
     (colon + 1 < at).then_some(start + colon + 1..start + at)
 }

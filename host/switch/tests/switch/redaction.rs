@@ -9,7 +9,7 @@ fn redact(value: &Value) -> Value {
 }
 
 /// Built from parts, so that no scanner takes them for real.
-fn planted() -> Vec<String> {
+pub fn planted() -> Vec<String> {
     let tail = "Zx81Qw7Lm3Np0Rt5Vb2Yc6Hd9Jk4Fg1Ae8Su";
     let keys = ["sk-", "sk-ant-api03-", "ghp_", "xoxb-", "AIza", "hf_", "eyJhbGci.", "AKIA"]
         .map(|start| format!("{start}{tail}"));
@@ -55,6 +55,18 @@ fn secrets_are_found_by_the_names_that_they_are_given() {
         (json!("API_KEY_2=0f3a9c77e1b24d58"), "0f3a9c77"),
         (json!("DB_PASSWORD_PROD=correcthorse"), "correcthorse"),
         (json!(format!("\u{1b}{}@example.org", "a".repeat(62))), "example"),
+        (json!("/usr/bin/mysqldump -u root -psesame shop"), "sesame"),
+        (json!("mysql -h db \\\n  -p'open sesame' shop"), "sesame"),
+        (json!(json!({ "command": "mysql -p\"open sesame\"" }).to_string()), "sesame"),
+        (json!("sshpass -p sesame ssh host"), "sesame"),
+        (json!("docker login -u ada -p sesame registry.example"), "sesame"),
+        (json!("redis-cli -a sesame ping"), "sesame"),
+        (json!("sqlcmd -U sa -P sesame"), "sesame"),
+        (json!("openssl rsa -passin pass:sesame"), "sesame"),
+        (json!("curl --user ada:sesame https://example.com"), "sesame"),
+        (json!("CREATE USER ada IDENTIFIED BY 'sesame';"), "sesame"),
+        (json!("ALTER ROLE ada WITH PASSWORD 'sesame'"), "sesame"),
+        (json!("machine example.com login ada password sesame"), "sesame"),
         (json!(pem), "q7Lw"),
         (json!(pem[..46]), "MIIB9vT2"),
     ];
@@ -73,6 +85,8 @@ fn code_and_ordinary_numbers_stay() {
         "task-management-and-planning-system at 127.0.0.1:8080, version 10.2.3.4, on 2026-01-02 10:20:30",
         "64f42b5c-1111-4111-8111-111111111111 costs 1234567.89, order 1770000000000",
         "use the --password option, <password>@host, PASSWORD_FILE=/run/secrets/db1, date -u +%H:%M:%SZ",
+        "mysql -u root -p shop; mkdir -pv out\nmysql -p$PASS\ncp -pr a b, docker run -p 80:80 mysql",
+        "it is identified by name, and the machine has no password yet",
         { "pwd": "/srv/app", "nested": [[[["password:\\"]]]], "sort_key": "USER#1#ORDER#22" },
         { "max_tokens": 100, "password": { "type": "string" }, "text": "Password:", "next": "a long value 1" },
     ]);
@@ -135,6 +149,8 @@ fn pieces() -> impl Strategy<Value = String> {
         "Cookie",
         " -u ",
         "value",
+        "mysql -p",
+        "curl -u",
         "_",
         ">",
         "</",
