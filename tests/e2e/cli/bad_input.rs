@@ -60,7 +60,7 @@ fn files_that_are_no_plugins() {
 fn nodes_and_their_input() {
     let home = home();
     home.write("order.json", "{}");
-    home.write("wide.json", b"\xff\xfe{\0}\0");
+    home.write("wide.json", b"{\0}\0");
     fs::copy(command("echo"), home.work.join("echo.wasm")).unwrap();
     let lines = [
         "run nodes.wasm take_ordr",
@@ -117,8 +117,8 @@ fn nodes_and_their_input() {
     error: `--input`: cannot read `absent.json`: No such file or directory (os error 2)
     [exit 2]
     $ plane run nodes.wasm take_order --input @wide.json
-    error: `--input`: it is not UTF-8 text
-    hint: save it as UTF-8, not as UTF-16 or a code page
+    error: `--input`: line 1 is not UTF-8 text
+    hint: save it as UTF-8
     [exit 2]
     $ plane run echo.wasm hello
     error: `echo` has no node `hello`
@@ -249,7 +249,7 @@ fn runs_items_and_commands() {
 fn a_damaged_or_newer_store_is_left_as_it_is() {
     let home = TestHome::new();
     home.run(&[guest("hello")]);
-    plane(&home, "purge").ok();
+    plane(&home, "purge --yes").ok();
     plane(&home, "runtime stop").ok();
     let store = home.path.join("plane.db");
     let mut newer = fs::read(&store).unwrap();

@@ -35,7 +35,7 @@ fn a_doubt_that_a_cancel_leaves_is_printed_and_keeps_its_run() {
     plane(&home, "purge last").exits(1).says("in doubt");
     assert_eq!(home.json(&["purge"]), json!({ "purged": [], "in_doubt": [run] }));
     plane(&home, "resolve --all --happened").ok();
-    assert_eq!(home.json(&["purge"])["purged"], json!([run]));
+    assert_eq!(home.json(&["purge", "--yes"])["purged"], json!([run]));
 }
 
 #[test]
@@ -81,7 +81,8 @@ fn clearing_hides_and_purging_deletes_only_what_has_ended() {
     asked.wait_for("delete 1 run for good?");
     asked.type_in("\n");
     asked.finish().exits(1);
-    assert_eq!(home.json(&["purge"])["purged"], json!([ended]));
+    home.plane(&["purge"]).exits(2).says("would delete 1 run for good");
+    assert_eq!(home.json(&["purge", "--yes"])["purged"], json!([ended]));
     home.plane(&["show", &ended]).exits(1).says("there is no run");
     assert_eq!(listed(&home), [live]);
 }

@@ -108,7 +108,7 @@ fn a_changed_file_is_never_taken_for_the_old_one() {
     // Only a file that has been left alone for a while is remembered.
     wait_until("the file to age", || modified.elapsed().unwrap().as_secs() >= 3);
     (0..2).for_each(|_| drop(plane(&home, "run exit.wasm").exits(41)));
-    plane(&home, "purge").ok();
+    plane(&home, "purge --yes").ok();
     plane(&home, "run exit.wasm").exits(41);
     assert_eq!(home.json(&["replay", "last"])["same"], true);
 

@@ -34,7 +34,7 @@ pub struct Clear {
 pub struct Purge {
     #[command(flatten)]
     runs: Runs,
-    /// Do not ask first on a terminal
+    /// Do not ask first. Without a terminal, deleting every run takes this
     #[arg(short, long)]
     yes: bool,
 }
@@ -51,8 +51,14 @@ impl Purge {
     pub async fn run(self, context: &Context) -> Result {
         let selection = self.runs.select(context, true).await?;
         if !selection.runs.is_empty() {
-            if self.runs.named.is_empty() && !self.yes && io::stdin().is_terminal() {
-                confirm(&format!("delete {} for good?", count(selection.runs.len() as u64, "run")))?;
+            let (runs, is_agreed) =
+                (count(selection.runs.len() as u64, "run"), self.yes || !self.runs.named.is_empty());
+            if !is_agreed && io::stdin().is_terminal() {
+                confirm(&format!("delete {runs} for good?"))?;
+            } else if !is_agreed && self.runs.older_than.is_none() {
+                // A script's `plane purge $RUN` comes here if the variable is empty.
+                let failure = Failure::invalid(format!("no run is named, so this would delete {runs} for good"));
+                return Err(Error::Usage(failure.hint("name the runs, give `--older-than`, or agree with `--yes`")));
             }
             context.call(&api::Purge(selection.runs.clone())).await?;
         }
