@@ -3,6 +3,8 @@
 mod attach;
 mod commands;
 mod context;
+#[cfg(test)]
+mod documented;
 mod grants;
 mod output;
 mod packs;
@@ -206,6 +208,18 @@ fn main() -> ExitCode {
         if launch == Launch::Foreground { Builder::new_multi_thread() } else { Builder::new_current_thread() };
     block_on(builder, json, async {
         command.choose_server(server)?;
+        if matches!(
+            command,
+            Command::Run(_)
+                | Command::Schedule(_)
+                | Command::Hook(_)
+                | Command::Serve(_)
+                | Command::Worker(_)
+                | Command::Mcp(_)
+                | Command::Ui(_)
+        ) {
+            packs::app::refuse_other_stores().map_err(Error::Usage)?;
+        }
         let context = Context::new(json, launch)?;
         let ended = command.run_in_step(&context).await;
         context.client.close().await;

@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use crate::request::{Kind, Request};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Decision {
     Denied,
@@ -30,7 +30,7 @@ pub enum Decision {
     Allowed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Consent {
     pub request: Request,
     pub decision: Decision,
@@ -105,8 +105,20 @@ pub fn defeated_by(consents: &[Consent], consent: &Consent) -> Option<usize> {
     consents.iter().position(defeats).filter(|_| consent.decision == Decision::Denied).map(|index| index + 1)
 }
 
-/// Refuses answers in which a denial would stop nothing. An optional request is off with no denial.
+/// Refuses answers in which a denial or a narrowing would stop nothing. An optional request is off with no denial.
 pub fn check_denials(consents: &[Consent]) -> Result<(), Failure> {
+    for (number, consent) in (1..).zip(consents).filter(|(_, consent)| consent.decision != Decision::Denied) {
+        let allows_all =
+            |other: &Consent| other.decision != Decision::Denied && other.granted().covers(&consent.request);
+        if let Some(other) =
+            consents.iter().position(allows_all).filter(|_| consent.narrowed.is_some() && !allows_all(consent))
+        {
+            let (written, other) = (consent.request.written(), other + 1);
+            let problem =
+                format!("request {number}, `{written}`, cannot be narrowed while request {other} allows all of it");
+            return Err(Failure::invalid(problem).hint(format!("deny or narrow {other} too")));
+        }
+    }
     for (number, consent) in (1..).zip(consents).filter(|(_, consent)| !consent.request.optional) {
         if let Some(other) = defeated_by(consents, consent) {
             let written = consent.request.written();

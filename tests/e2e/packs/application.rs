@@ -95,6 +95,19 @@ fn an_application_has_its_own_configuration_and_the_installing_homes_consent() {
 }
 
 #[test]
+fn an_application_starts_no_run_here_that_is_meant_for_elsewhere() {
+    let home = TestHome::new();
+    install(&home, "my-tool", "", &["--command", "--bin-dir", "bin"]);
+    let app = App(&home, "my-tool");
+    for (variable, value) in [("PLANE_STORE", "postgres://plane@127.0.0.1:1/plane"), ("PLANE_SERVER", "127.0.0.1:1")] {
+        let mut command = Command::new(home.work.join("bin/my-tool"));
+        let run = command.args(["run", "--source", "x"]).env(variable, value).stdin(Stdio::null());
+        Running::start(run).finish().exits(2).says(&format!("`{variable}` is set"));
+    }
+    assert_eq!(app.run(&["ls", "--json"]).ok().json(), json!([]));
+}
+
+#[test]
 fn a_command_never_replaces_or_hides_another() {
     let home = TestHome::new();
     let taken = home.write("bin/tool", "mine");

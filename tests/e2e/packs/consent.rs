@@ -30,6 +30,15 @@ fn a_denial_that_would_stop_nothing_is_refused() {
 }
 
 #[test]
+fn a_narrowing_that_would_stop_nothing_is_refused() {
+    let home = TestHome::new();
+    install(&home, "pay", &asks(&["write=data", "write=data/ledger"]), &[]);
+    let narrow = ["grants", "pay", "--narrow", "2=data/ledger/june"];
+    home.plane(&narrow).exits(2).says("while request 1 allows all of it");
+    home.plane(&[&narrow[..], &["--narrow", "1=data/notes"]].concat()).ok();
+}
+
+#[test]
 fn an_old_run_does_not_revive_withdrawn_consent() {
     let (home, server) = (TestHome::new(), TestServer::start(|_| Response::ok("paid")));
     let requests = [format!("net={}", server.host()), format!("net=POST {}/pay", server.host())];

@@ -65,6 +65,18 @@ pub fn home() -> Result<Home, Failure> {
     Home::open(&home_of(&app.installed_in, &app.name))
 }
 
+/// An application's runs are in its own home, so it must not seem to take one that is meant for elsewhere.
+pub fn refuse_other_stores() -> Result<(), Failure> {
+    let is_set = |variable: &&str| std::env::var(variable).is_ok_and(|value| !value.trim().is_empty());
+    match current().and_then(|app| Some((&app.name, ["PLANE_STORE", "PLANE_SERVER"].into_iter().find(is_set)?))) {
+        Some((name, variable)) => Err(Failure::invalid(format!(
+            "`{variable}` is set, but `{name}` keeps its runs on this machine"
+        ))
+        .hint(format!("run the pack with the command `plane` itself or, to stay here, write `{variable}= {name} …`"))),
+        None => Ok(()),
+    }
+}
+
 /// The command line as plane reads it. An application's gets the pack wherever a target goes.
 pub fn command_line() -> Vec<OsString> {
     let mut line = Vec::from_iter(std::env::args_os());
