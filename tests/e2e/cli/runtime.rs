@@ -51,6 +51,27 @@ fn it_starts_on_demand_and_stops_when_told() {
 }
 
 #[test]
+fn it_exits_when_idle_but_not_before_its_timers() {
+    let home = TestHome::new();
+    let detach = |linger: &str, node: &[&str]| {
+        let mut command = home.command(&[&["run", "-d", guest("guests")], node].concat());
+        Running::start(command.env("PLANE_LINGER", linger)).finish()
+    };
+    // Asking the runtime would give it something to do.
+    let has_left = || fs::File::open(home.path.join("runtime.lock")).unwrap().try_lock().is_ok();
+    detach("soon", &["interview"]).exits(1).says("PLANE_LINGER");
+    detach("1s", &["interview"]).ok();
+    wait_until("the runtime to leave a run that waits for a person", has_left);
+
+    detach("1s", &["doze", "--seconds", "3"]).ok();
+    wait_until("the runtime to leave", has_left);
+    let left = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap();
+    let ended = home.wait_for_status("last", "done")["ended"].take();
+    assert!(ended.as_str().unwrap() <= plane_graph::Time::default().after(left).to_string().as_str(), "{ended}");
+    home.wait_for_pending(1);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn it_raises_its_descriptor_limit_and_keeps_none_of_the_shells_variables() {
     let home = TestHome::new();

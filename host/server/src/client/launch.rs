@@ -9,7 +9,7 @@ use plane_graph::Failure;
 use tokio::{io::AsyncReadExt, process::Command};
 
 use super::{Client, ClientError, welcomed};
-use crate::{Home, Server, Tenure, api::Stop, wire::Meeting};
+use crate::{Home, Server, Tenure, api::Stop, runtime::LINGER_VARIABLE, wire::Meeting};
 
 /// What a client does when no runtime listens.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,8 +21,9 @@ pub enum Launch {
     Never,
 }
 
-/// The variables that say where the system keeps things.
-const INHERITED: [&str; 7] = ["HOME", "PATH", "TMPDIR", "TZDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "RUST_BACKTRACE"];
+/// The variables that say where the system keeps things, and the runtime's own.
+const INHERITED: [&str; 8] =
+    ["HOME", "PATH", "TMPDIR", "TZDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "RUST_BACKTRACE", LINGER_VARIABLE];
 /// In either case. A run that resumes after a crash must not go around the operator's proxy.
 const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
