@@ -70,6 +70,27 @@ fn each_request_has_its_tokens_roles() {
 }
 
 #[test]
+fn tasks_are_listed_by_their_last_change_and_a_page_outlasts_its_tasks() {
+    let home = home("");
+    let (served, token) = (home.serve(), home.token("agent", "run"));
+    let call = |method, params| rpc(&served, &token, method, params).json(200)["result"].take();
+    let [a, b, c] = ["a", "b", "c"].map(|id| call("SendMessage", message(id, "go", &Value::Null))["task"]["id"].take());
+    call("SendMessage", message("d", "Ada", &a));
+    let list = |page: &Value| {
+        call("ListTasks", json!({ "status": "TASK_STATE_INPUT_REQUIRED", "pageSize": 1, "pageToken": page }))
+    };
+    let first = list(&json!(""));
+    assert_eq!(first["tasks"][0]["id"], a);
+    call("CancelTask", json!({ "id": a }));
+    call("CancelTask", json!({ "id": c }));
+    let second = list(&first["nextPageToken"]);
+    assert_eq!([&second["tasks"][0]["id"], &second["nextPageToken"]], [&b, &json!("")]);
+
+    let request = json!({ "jsonrpc": "2.0", "id": 1, "method": "ListTasks" });
+    assert_eq!(served.post(&token, "/a2a/desk?A2A-Version=1.0", &request).json(200)["result"]["totalSize"], 3);
+}
+
+#[test]
 fn a_bad_request_gets_the_protocols_error() {
     let home = home("");
     let (served, token) = (home.serve(), home.token("agent", "run"));

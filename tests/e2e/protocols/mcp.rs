@@ -254,6 +254,42 @@ fn each_request_over_http_has_its_tokens_roles() {
 }
 
 #[test]
+fn a_session_is_its_tokens_alone_and_ends_with_it() {
+    let home = home("");
+    let (served, own, other) = (home.serve(), home.token("own", "run"), home.token("other", "view"));
+    let send = |method: &str, token: &str, session: Option<&str>, body: Value| {
+        let bearer = format!("Bearer {token}");
+        let accepted = ("Accept", "application/json, text/event-stream");
+        let mut headers = vec![("Authorization", &*bearer), ("Content-Type", "application/json"), accepted];
+        headers.extend(session.map(|id| ("Mcp-Session-Id", id)));
+        served.send(
+            method,
+            "/mcp",
+            &headers,
+            if method == "POST" { body.to_string() } else { String::new() }.as_bytes(),
+        )
+    };
+    let client = json!({ "name": "test", "version": "1" });
+    let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
+    let opened =
+        send("POST", &own, None, json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello }));
+    let session = opened.header("mcp-session-id");
+    assert_eq!(
+        send("POST", &own, session, json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).status,
+        202
+    );
+    let list = json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/list", "params": { "cursor": "stale" } });
+    assert_eq!(send("POST", &other, session, list.clone()).status, 404);
+    assert!(send("POST", &own, session, list).text().contains("-32602"));
+
+    let mut stream = send("GET", &own, session, Value::Null);
+    assert_eq!(stream.status, 200);
+    let reader = std::thread::spawn(move || stream.text());
+    home.plane(&["token", "revoke", "own"]).ok();
+    crate::support::wait_until("the stream to end", || reader.is_finished());
+}
+
+#[test]
 fn the_manuals_commands_work() {
     let home = TestHome::new();
     std::fs::copy(guest("hello"), home.work.join("hello.wasm")).unwrap();

@@ -2,7 +2,7 @@
 //!
 //! Invariant: a message that comes twice starts one run, or answers one question.
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
 use a2a::{
     A2AError, CancelTaskRequest, GetTaskRequest, ListTasksRequest, ListTasksResponse, Message, PartContent,
@@ -30,7 +30,7 @@ pub(super) type Reply<T> = Result<T, A2AError>;
 
 pub(super) fn error(failure: Failure) -> A2AError {
     let code = match failure.kind {
-        FailureKind::Invalid | FailureKind::Limit => error_code::INVALID_PARAMS,
+        FailureKind::Invalid | FailureKind::Missing | FailureKind::Limit => error_code::INVALID_PARAMS,
         FailureKind::Refused => error_code::INVALID_REQUEST,
         _ => error_code::INTERNAL_ERROR,
     };
@@ -48,7 +48,7 @@ pub(super) struct Agent(pub Desk);
 impl Agent {
     async fn find(&self, id: &str) -> Reply<Listed> {
         let missing = || A2AError::task_not_found(&shorten(id, 40));
-        self.0.find(id).await.map_err(|why| if why.kind == FailureKind::Invalid { missing() } else { error(why) })
+        self.0.find(id).await.map_err(|why| if why.kind == FailureKind::Missing { missing() } else { error(why) })
     }
 
     async fn standing(&self, run: RunId) -> Reply<Standing> {
@@ -145,38 +145,37 @@ impl Agent {
         let since = request.status_timestamp_after.map(|time| time.timestamp_micros().max(0).cast_unsigned());
         let context = request.context_id.filter(|id| !id.is_empty());
         let query = RunQuery { labels: self.0.labels(), limit: Some(MOST_LISTED), ..RunQuery::default() };
+        let after = request.page_token.filter(|token| !token.is_empty()).map(|token| read_place(&token)).transpose()?;
         let mut found = Vec::new();
         for listed in self.0.list(query).await.map_err(error)? {
-            if context.as_ref().is_none_or(|context| *context == names(&listed).context)
-                && self.fits(&listed, wanted.as_ref(), since).await?
-            {
-                found.push(listed);
+            if context.as_ref().is_some_and(|context| *context != names(&listed).context) {
+                continue;
+            }
+            let (state, changed) = match listed.ended {
+                Some(ended) => (ending(listed.status), ended),
+                None => self.standing(listed.id).await.map(|now| (Some(state(&now)), now.changed))?,
+            };
+            if (wanted.is_none() || wanted == state) && since.is_none_or(|since| changed.0.0 >= since) {
+                found.push(((changed.0.0, listed.id), listed));
             }
         }
-        let first = match request.page_token.filter(|token| !token.is_empty()) {
-            Some(token) => found.iter().position(|listed| listed.id.to_string() == token),
-            None => Some(0),
-        };
-        let first =
-            first.ok_or_else(|| A2AError::invalid_params("`pageToken` is out of date; list again without it"))?;
-        let (mut rest, mut tasks) = (found[first..].iter(), Vec::new());
-        for listed in rest.by_ref().take(page_size as usize) {
+        found.sort_unstable_by_key(|(place, _)| Reverse(*place));
+        let rest = &found[found.partition_point(|(place, _)| after.is_some_and(|after| *place >= after))..];
+        let (page, mut tasks) = (&rest[..rest.len().min(page_size as usize)], Vec::new());
+        for (_, listed) in page {
             let task = names(listed).task(&self.standing(listed.id).await?);
             tasks.push(Task { artifacts: task.artifacts.filter(|_| request.include_artifacts == Some(true)), ..task });
         }
-        let next_page_token = rest.next().map_or_else(String::new, |listed| listed.id.to_string());
+        let last = page.last().filter(|_| page.len() < rest.len());
+        let next_page_token = last.map_or_else(String::new, |((changed, run), _)| format!("{changed}-{run}"));
         Ok(ListTasksResponse { tasks, next_page_token, page_size, total_size: found.len() as i32 })
     }
+}
 
-    /// Whether the task is in the state `wanted`, and came to its state at `since` or later.
-    async fn fits(&self, listed: &Listed, wanted: Option<&TaskState>, since: Option<u64>) -> Reply<bool> {
-        let (state, changed) = match listed.ended {
-            _ if wanted.is_none() && since.is_none() => return Ok(true),
-            Some(ended) => (ending(listed.status), ended),
-            None => self.standing(listed.id).await.map(|now| (Some(state(&now)), now.changed))?,
-        };
-        Ok(wanted.is_none_or(|wanted| Some(wanted) == state.as_ref()) && since.is_none_or(|since| changed.0.0 >= since))
-    }
+/// A page's token is a place in the order of last changes, so it holds whatever becomes of the task there.
+fn read_place(token: &str) -> Reply<(u64, RunId)> {
+    let place = token.split_once('-').and_then(|(changed, run)| Some((changed.parse().ok()?, run.parse().ok()?)));
+    place.ok_or_else(|| A2AError::invalid_params("`pageToken` is not one that a list gave"))
 }
 
 /// Protobuf has only floats, so clients that are built on it send `2.0` for 2.

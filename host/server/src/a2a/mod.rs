@@ -15,7 +15,7 @@ use axum::{
     routing::{get, post},
 };
 use futures::StreamExt;
-use http::{HeaderMap, header};
+use http::{HeaderMap, Uri, header};
 use plane_graph::text::shorten;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -48,7 +48,13 @@ enum Answer {
     Stream(Events),
 }
 
-async fn serve(access: Access, Path(name): Path<String>, headers: HeaderMap, body: Body) -> Result<Response, ApiError> {
+async fn serve(
+    access: Access,
+    Path(name): Path<String>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, ApiError> {
     let (agent, body) = (Agent(Desk::for_one(access, name).await?.0), read_body(body).await?);
     let request = match serde_json::from_slice::<JsonRpcRequest>(&body) {
         Ok(request) => request,
@@ -61,7 +67,7 @@ async fn serve(access: Access, Path(name): Path<String>, headers: HeaderMap, bod
         agent.0.check_may_run()?;
     }
     let id = request.id.clone();
-    Ok(match dispatch(&agent, &headers, request).await {
+    Ok(match dispatch(&agent, &version(&uri, &headers), request).await {
         Ok(Answer::Stream(events)) => {
             event_stream(events.map(move |event| respond(&id, event.map(|event| json!(event)).map_err(error))))
         }
@@ -70,7 +76,15 @@ async fn serve(access: Access, Path(name): Path<String>, headers: HeaderMap, bod
     })
 }
 
-async fn dispatch(agent: &Agent, headers: &HeaderMap, request: JsonRpcRequest) -> Reply<Answer> {
+/// A client names it in a header, or else in the query.
+fn version(uri: &Uri, headers: &HeaderMap) -> String {
+    let in_header = headers.get(a2a::SVC_PARAM_VERSION).and_then(|it| it.to_str().ok()).map(String::from);
+    let mut query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    let in_query = query.find(|(name, _)| name.eq_ignore_ascii_case(a2a::SVC_PARAM_VERSION));
+    in_header.or(in_query.map(|(_, value)| value.into_owned())).unwrap_or_default()
+}
+
+async fn dispatch(agent: &Agent, version: &str, request: JsonRpcRequest) -> Reply<Answer> {
     fn read<T: DeserializeOwned>(params: Option<Value>) -> Reply<T> {
         let read = serde_path_to_error::deserialize(params.unwrap_or_else(|| json!({})));
         read.map_err(|why| A2AError::invalid_params(shorten(&why.to_string(), 400)))
@@ -82,7 +96,6 @@ async fn dispatch(agent: &Agent, headers: &HeaderMap, request: JsonRpcRequest) -
     if jsonrpc != "2.0" {
         return Err(A2AError::invalid_request("`jsonrpc` must be \"2.0\""));
     }
-    let version = headers.get(a2a::SVC_PARAM_VERSION).and_then(|it| it.to_str().ok()).unwrap_or_default();
     if !version.trim().split('.').take(2).eq(a2a::VERSION.split('.')) {
         let message = format!("plane speaks A2A {0}; send the header `A2A-Version: {0}`", a2a::VERSION);
         return Err(A2AError::new(error_code::VERSION_NOT_SUPPORTED, message));

@@ -131,12 +131,11 @@ impl Desk {
     pub(crate) fn entry(&self, name: Option<&str>) -> Result<&Entry, Failure> {
         let found = self.entries.iter().find(|entry| name.map_or(entry.is_usual, |name| entry.node.name == name));
         found.ok_or_else(|| {
-            let problem = match name {
-                Some(name) => format!("there is no node `{}` on offer here", shorten(name, 100)),
-                None => "several nodes are on offer here, so name one".into(),
+            let failure = match name {
+                Some(name) => Failure::missing(format!("there is no node `{}` on offer here", shorten(name, 100))),
+                None => Failure::invalid("several nodes are on offer here, so name one"),
             };
-            Failure::invalid(problem)
-                .hint(suggest(name.unwrap_or_default(), self.entries.iter().map(|it| &*it.node.name)))
+            failure.hint(suggest(name.unwrap_or_default(), self.entries.iter().map(|it| &*it.node.name)))
         })
     }
 
@@ -173,7 +172,7 @@ impl Desk {
     }
 
     pub(crate) async fn find(&self, id: &str) -> Result<Listed, Failure> {
-        let missing = || Failure::invalid(format!("there is no run `{}` here", shorten(id, 40)));
+        let missing = || Failure::missing(format!("there is no run `{}` here", shorten(id, 40)));
         let prefix = Some(id.trim().parse::<RunId>().map_err(|_| missing())?.to_string());
         self.list(RunQuery { prefix, include_cleared: true, ..RunQuery::default() }).await?.pop().ok_or_else(missing)
     }

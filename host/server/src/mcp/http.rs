@@ -1,8 +1,9 @@
 //! MCP's streamable HTTP: `/mcp` for all that is on offer, and `/mcp/NAME` for one pack or plugin.
 //!
-//! Invariant: a session holds no rights. Each request acts as its own token.
+//! Invariant: a session holds no rights, and only the token that opened it can find it. Each request acts
+//! as its own token, and its stream ends with that.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use axum::{
     Extension,
@@ -11,6 +12,9 @@ use axum::{
     response::Response,
     routing::any,
 };
+use futures::StreamExt;
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
 use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::local::LocalSessionManager,
 };
@@ -23,25 +27,34 @@ use crate::{
 };
 
 type Service = StreamableHttpService<Mcp, LocalSessionManager>;
+/// By the names of the tokens.
+type Services = Arc<Mutex<HashMap<String, Service>>>;
 
 pub(crate) fn routes() -> Routes {
+    Routes::new().route("/mcp", any(serve)).route("/mcp/{name}", any(serve)).layer(Extension(Services::default()))
+}
+
+fn new_service() -> Service {
     // The server's guard checks `Host`, `Origin` and size, by the operator's settings.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(usize::MAX);
-    let service = Service::new(|| Ok(Mcp::default()), Arc::default(), config);
-    Routes::new().route("/mcp", any(serve)).route("/mcp/{name}", any(serve)).layer(Extension(service))
+    Service::new(|| Ok(Mcp::default()), Arc::default(), config)
 }
 
 async fn serve(
     access: Access,
     name: Option<Path<String>>,
-    Extension(service): Extension<Service>,
+    Extension(services): Extension<Services>,
     request: Request,
 ) -> Result<Response, ApiError> {
+    let identity = access.identity.clone();
     let desk = match name {
         Some(Path(name)) => Desk::for_one(access, name).await?.0,
         None => Desk::for_all(access).await?,
     };
+    let service = services.lock().entry(identity.name.clone()).or_insert_with(new_service).clone();
     let (mut parts, body) = request.into_parts();
     parts.extensions.insert(desk);
-    Ok(service.handle(Request::from_parts(parts, Body::from(read_body(body).await?))).await.map(Body::new))
+    let response = service.handle(Request::from_parts(parts, Body::from(read_body(body).await?))).await;
+    let revoked = async move { identity.revoked().await };
+    Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked))))
 }

@@ -86,7 +86,15 @@ impl Mcp {
     }
 
     /// What `pick` makes of the nodes that the caller may start.
-    fn each<T>(&self, context: &Context, pick: impl Fn(String, Use, &Entry) -> Option<T>) -> Reply<Vec<T>> {
+    fn each<T>(
+        &self,
+        page: Option<PaginatedRequestParams>,
+        context: &Context,
+        pick: impl Fn(String, Use, &Entry) -> Option<T>,
+    ) -> Reply<Vec<T>> {
+        if page.and_then(|page| page.cursor).is_some_and(|cursor| !cursor.is_empty()) {
+            return Err(ErrorData::invalid_params("`cursor`: a list has only one page, so leave it out", None));
+        }
         let call = self.call(context)?;
         let startable = call.nodes.into_iter().filter(|_| call.desk.check_may_run().is_ok());
         Ok(startable.filter_map(|(name, entry)| pick(name, Use::of(entry), entry)).collect())
@@ -123,8 +131,9 @@ impl ServerHandler for Mcp {
         Ok(())
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, context: Context) -> Reply<ListToolsResult> {
-        let mut all = self.each(&context, |name, used, entry| (used == Use::Tool).then(|| tools::tool(name, entry)))?;
+    async fn list_tools(&self, page: Option<PaginatedRequestParams>, context: Context) -> Reply<ListToolsResult> {
+        let mut all =
+            self.each(page, &context, |name, used, entry| (used == Use::Tool).then(|| tools::tool(name, entry)))?;
         all.extend(runs::list(self.desk(&context)?.check_may_run().is_ok()));
         all.extend(self.local.iter().map(|local| local.tool.clone()));
         Ok(ListToolsResult::with_all_items(all))
@@ -165,9 +174,9 @@ impl ServerHandler for Mcp {
         desk.cancel(&desk.find(&request.task_id).await.map_err(refuse)?).await.map(drop).map_err(refuse)
     }
 
-    async fn list_prompts(&self, _: Option<PaginatedRequestParams>, context: Context) -> Reply<ListPromptsResult> {
+    async fn list_prompts(&self, page: Option<PaginatedRequestParams>, context: Context) -> Reply<ListPromptsResult> {
         let prompts =
-            self.each(&context, |name, used, entry| (used == Use::Prompt).then(|| library::prompt(name, entry)));
+            self.each(page, &context, |name, used, entry| (used == Use::Prompt).then(|| library::prompt(name, entry)));
         prompts.map(ListPromptsResult::with_all_items)
     }
 
@@ -194,8 +203,12 @@ impl ServerHandler for Mcp {
         info.map(CompleteResult::new).map_err(|why| ErrorData::internal_error(why, None))
     }
 
-    async fn list_resources(&self, _: Option<PaginatedRequestParams>, context: Context) -> Reply<ListResourcesResult> {
-        let resources = self.each(&context, |name, used, entry| match used {
+    async fn list_resources(
+        &self,
+        page: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Reply<ListResourcesResult> {
+        let resources = self.each(page, &context, |name, used, entry| match used {
             Use::Resource(uri) => library::resource(name, uri, entry),
             _ => None,
         });
@@ -204,10 +217,10 @@ impl ServerHandler for Mcp {
 
     async fn list_resource_templates(
         &self,
-        _: Option<PaginatedRequestParams>,
+        page: Option<PaginatedRequestParams>,
         context: Context,
     ) -> Reply<ListResourceTemplatesResult> {
-        let templates = self.each(&context, |name, used, entry| match used {
+        let templates = self.each(page, &context, |name, used, entry| match used {
             Use::Resource(uri) => library::template(name, uri, entry),
             _ => None,
         });
@@ -259,7 +272,7 @@ fn find_resource<'a>(desk: &'a Desk, uri: &str) -> Reply<(&'a Entry, JsonObject)
 
 fn refuse(failure: Failure) -> ErrorData {
     match failure.kind {
-        FailureKind::Invalid => ErrorData::invalid_params(explain(&failure), None),
+        FailureKind::Invalid | FailureKind::Missing => ErrorData::invalid_params(explain(&failure), None),
         FailureKind::Refused => ErrorData::invalid_request(explain(&failure), None),
         _ => ErrorData::internal_error(explain(&failure), None),
     }
