@@ -228,7 +228,7 @@ pub struct Frontier {
 }
 
 /// Every condition that is given must hold.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct RunQuery {
     /// The start of the id's text.
@@ -251,7 +251,7 @@ pub struct RunQuery {
 }
 
 /// Holds for a run that has a search term with this start and this text in it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct TermQuery {
     pub starts: String,
     pub contains: String,
@@ -302,7 +302,7 @@ impl StoreError {
 
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
-        let failure = Self::error(error.to_string());
+        let failure = Self::new(plane_graph::FailureKind::Unavailable, error.to_string());
         match error {
             StoreError::Full => {
                 failure.hint("free some space; nothing is lost, and runs carry on from their last commit")

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use super::counterpart;
-use crate::support::{Reply, Running, Served, TestHome, guest, repository};
+use crate::support::{Reply, Running, Served, TestHome, guest, repository, wait_until};
 
 /// Each delivery is its id, its age in seconds and its body.
 fn sign<const N: usize>(hook: &Value, deliveries: [[&str; 3]; N]) -> [Value; N] {
@@ -107,6 +107,44 @@ fn a_webhook_wakes_the_run_that_its_body_names_once() {
     assert_eq!(home.wait_for_status("last", "done")["result"], 10);
     assert_eq!(deliver(&server, "add", &second).json(200)["duplicate"], true);
     deliver(&server, "add", &late).json(409);
+}
+
+#[test]
+fn requests_without_credentials_share_a_rate_and_lock_nobody_out() {
+    let home = TestHome::new();
+    home.configure("[server]\nrate = 1");
+    let hook = home.json(&["hook", "start", "orders", guest("guests"), "pass_on", "--window", "1h"]);
+    let (server, token, [signed]) =
+        (home.serve(), home.token("ada", "view"), sign(&hook, [["a", "0", r#"{"item": 1}"#]]));
+    let flood = || {
+        wait_until("wrong tokens to be slowed", || (0..9).any(|_| server.get("plane_0", "/api/me").status == 429));
+    };
+    wait_until("unsigned deliveries to be slowed", || {
+        (0..9).any(|_| server.send("POST", "/hooks/orders", &[], b"{}").status == 429)
+    });
+    flood();
+    server.get(&token, "/api/me").json(200);
+    flood();
+    assert_eq!(deliver(&server, "orders", &signed).json(200)["duplicate"], false);
+}
+
+#[test]
+fn a_secret_without_its_prefix_is_base64_as_in_the_senders_library() {
+    let (home, secret) = (TestHome::new(), "YSBzZWNyZXQgb2YgdGhlIHNlbmRlcidzIG93bg==");
+    home.write("key", secret.trim_end_matches('='));
+    home.json(&["hook", "start", "orders", guest("guests"), "pass_on", "--signature-key", "key", "--window", "1h"]);
+    let [signed] = sign(&json!({ "secret": secret }), [["a", "0", r#"{"item": 1}"#]]);
+    deliver(&home.serve(), "orders", &signed).json(200);
+}
+
+#[test]
+fn a_hook_is_refused_if_it_would_leak_its_secret_or_ignore_its_window() {
+    let home = TestHome::new();
+    home.write("data/key", "whsec_b2xk");
+    let add = |flags: &[&str]| home.plane(&[&["hook", "start", "orders", guest("guests"), "pass_on"], flags].concat());
+    add(&["--signature-key", "data/key", "--allow-read", "data"]).exits(1).says("holds the hook's secret");
+    add(&["--signature", "github", "--window", "1m"]).exits(2).says("signs no time");
+    assert_eq!(home.json(&["hook", "ls"]), json!([]));
 }
 
 #[test]

@@ -127,13 +127,15 @@ fn only_an_admin_goes_beyond_what_is_on_offer() {
     assert_eq!(closed.requests().len(), 0);
 
     // A run that an admin gave more is no way to borrow it.
+    let keeper = home.token("keeper", "run,approve");
     for more in [&["--allow-net", &closed.host()], &["--max-memory", "1GiB"]] {
         let wider = home.detach(&[&[guest("guests"), "keep_tally"], &more[..]].concat());
+        let post = |action: &str, body: Value| server.post(&keeper, &format!("/api/runs/{wider}/{action}"), &body);
         for (action, body) in [("fork", json!({})), ("resume", json!({})), ("send", json!({ "command": "finish" }))] {
-            assert_eq!(refused(&format!("runs/{wider}/{action}"), body), "run");
+            assert_eq!(post(action, body).json(403)["error"]["field"], "run");
         }
-        server.post(&token, &format!("/api/runs/{wider}/cancel"), &json!({ "force": true, "wait": 170 })).json(200);
-        assert_eq!(refused(&format!("runs/{wider}/retry"), json!({})), "run");
+        post("cancel", json!({ "force": true, "wait": 170 })).json(200);
+        assert_eq!(post("retry", json!({})).json(403)["error"]["field"], "run");
     }
     start(&server, &token, "seek_approvals", json!({ "action": "pay" }));
     assert_eq!(refused("runs/last/fork", json!({ "at": "1", "input": { "action": "x", "item": 0 } })), "input");
@@ -165,6 +167,26 @@ fn whoever_starts_a_run_answers_its_questions_but_approves_nothing() {
     decide(&ci, approval, "answer", json!({ "value": "yes" })).json(400);
     let by_name = json!({ "items": [approval["id"]], "resolution": { "approve": {} } });
     server.post(&ci, "/api/requests/decide", &by_name).json(403);
+}
+
+#[test]
+fn a_token_that_starts_runs_changes_only_its_own() {
+    let home = offering("");
+    let (server, ci, other) = (home.serve(), home.token("ci", "run"), home.token("other", "run"));
+    let run = server.post(&ci, "/api/runs", &json!({ "plugin": "guests", "node": "keep_tally" })).json(201);
+    let post = |token, action: &str, body: &Value| server.post(token, &format!("/api/runs/last/{action}"), body);
+    for (action, body) in [
+        ("send", json!({ "command": "add", "input": { "amount": 1 } })),
+        ("resume", json!({})),
+        ("cancel", json!({ "force": true, "wait": 170 })),
+        ("retry", json!({})),
+    ] {
+        assert!(post(&other, action, &body).json(403).to_string().contains("someone else started"), "{action}");
+        post(&ci, action, &body).json(200);
+    }
+    let may_cancel = |token| server.get(token, &format!("/runs/{}", id(&run))).text().contains("/cancel\"");
+    assert!(!may_cancel(&other));
+    crate::support::wait_until("the page to offer a cancel", || may_cancel(&ci));
 }
 
 #[test]
@@ -213,6 +235,9 @@ fn a_token_ends_at_once_and_is_never_stored() {
     home.plane(&["token", "revoke", "ci"]).ok();
     server.get(&token, "/api/me").json(401);
     assert!(!stream.text().contains("event: end"));
+
+    let revoked = server.post(&home.token("root", "admin"), "/api/requests/revoke-token", &json!({ "name": "ci" }));
+    assert_eq!(revoked.json(404)["error"]["kind"], "missing");
 
     let brief = home.plane(&["token", "create", "brief", "--expires", "1ms"]).ok().stdout;
     crate::support::wait_until("the token to expire", || server.get(brief.trim(), "/api/me").status == 401);

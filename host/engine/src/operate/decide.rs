@@ -7,6 +7,7 @@ use plane_graph::{
     call::Request,
     event::{Decision, Kind, Payload, PendingKind},
     fold::Pending,
+    schema::Schema,
 };
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,6 @@ use crate::{
     Engine,
     fleet::{Errand, Reached},
     run::Guard,
-    schema::Schema,
 };
 
 /// Names one asking, and so one exact request: `RUN.SEQ`, where `SEQ` is its `Asked` event.
@@ -155,7 +155,7 @@ impl Engine {
         let exists = id.asked < open.lock().state.len;
         let asked = if exists { Some(open.log.event(id.asked).await?) } else { None };
         let Some(&Kind::Asked { call, kind, .. }) = asked.as_ref().map(|event| &event.kind) else {
-            return Err(Failure::invalid(format!("there is no pending item {id}")).hint("`plane pending` lists them"));
+            return Err(Failure::missing(format!("there is no pending item {id}")).hint("`plane pending` lists them"));
         };
         open.lock().open_item(id, call)?;
         let (decision, value) = resolution.as_event(id, kind)?;

@@ -53,12 +53,12 @@ impl From<wit::Step> for Box<Step> {
     }
 }
 
-/// Converts between two enums whose cases have the same names.
+/// Converts between two enums whose cases have the same names, but for those after a `;`.
 macro_rules! same_cases {
-    ($from:ty => $to:ty: $($case:ident)*) => {
+    ($from:ty => $to:ty: $($case:ident)* $(; $other:ident => $nearest:ident)*) => {
         impl From<$from> for $to {
             fn from(value: $from) -> Self {
-                match value { $(<$from>::$case => Self::$case,)* }
+                match value { $(<$from>::$case => Self::$case,)* $(<$from>::$other => Self::$nearest,)* }
             }
         }
     };
@@ -66,7 +66,8 @@ macro_rules! same_cases {
 
 same_cases!(wit::Level => Level: Debug Info Warn Error);
 same_cases!(wit::FailureKind => FailureKind: Error Panic Invalid Refused Limit Timeout Cancelled Rejected Diverged);
-same_cases!(FailureKind => wit::FailureKind: Error Panic Invalid Refused Limit Timeout Cancelled Rejected Diverged);
+same_cases!(FailureKind => wit::FailureKind: Error Panic Invalid Refused Limit Timeout Cancelled Rejected Diverged;
+    Missing => Invalid; Unavailable => Error);
 
 impl From<wit::Failure> for Failure {
     fn from(wit::Failure { kind, message, hint, trace, data }: wit::Failure) -> Self {

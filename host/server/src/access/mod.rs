@@ -23,7 +23,7 @@ pub use self::{
 };
 pub(crate) use self::{
     limited::{admins_only, check_marks, check_no_more, check_server_path, serve_as},
-    tokens::Tokens,
+    tokens::{FRESH, Tokens},
 };
 use crate::{
     Next, Runtime,

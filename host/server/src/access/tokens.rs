@@ -213,7 +213,8 @@ impl Request for RevokeToken {
         let store = &**runtime.engine.store();
         if check_name(&self.name, "a token").is_err() || !store.delete_document(KIND, &self.name).await? {
             let names = Token::all(store).await?;
-            return Err(Failure::unknown("token", &self.name, names.iter().map(|(name, _)| name.as_str())));
+            let unknown = Failure::unknown("token", &self.name, names.iter().map(|(name, _)| name.as_str()));
+            return Err(Failure { kind: plane_graph::FailureKind::Missing, ..unknown });
         }
         runtime.tokens.refresh(store, Instant::now()).await?;
         tokio::time::sleep(FRESH).await;

@@ -83,6 +83,7 @@ impl Request for FeedInput {
     type Reply = ();
 
     async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
+        runtime.check_own(self.run, by).await?;
         runtime.check_steering(self.run, by, &[]).await
     }
 

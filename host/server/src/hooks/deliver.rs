@@ -5,6 +5,7 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
+    time::Instant,
 };
 
 use axum::{
@@ -19,12 +20,14 @@ use plane_graph::{
     event::{Actor, Kind},
     text::shorten,
 };
+use plane_store::Document;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Action, Addressee, Hook, LABEL, Scheme, actor, input};
+use super::{Action, Addressee, Hook, KIND, LABEL, Scheme, actor, input};
 use crate::{
     Runtime,
+    access::FRESH,
     api::Start,
     http::{Allowance, ApiError, read_body},
     runtime::complain,
@@ -43,6 +46,8 @@ pub(crate) struct Receipt {
 
 #[derive(Default)]
 pub(super) struct Deliveries {
+    /// The hooks as they were last read, and when.
+    known: Mutex<Option<(Instant, Arc<Vec<Document>>)>>,
     allowances: Mutex<HashMap<String, Allowance>>,
     mailboxes: Mutex<HashMap<RunId, Arc<tokio::sync::Mutex<Mailbox>>>>,
 }
@@ -69,9 +74,9 @@ pub(crate) async fn deliver(
 }
 
 async fn take(runtime: &Arc<Runtime>, name: String, request: Request) -> Result<Receipt, ApiError> {
-    let unknown = || Failure::invalid(format!("there is no hook `{}`", shorten(&name, 80)));
-    let hooks = Hook::all(&**runtime.engine.store()).await?;
-    let action = hooks.iter().find(|(own, _)| *own == name).ok_or_else(unknown)?.1()?.action;
+    let unknown = || Failure::missing(format!("there is no hook `{}`", shorten(&name, 80)));
+    let hooks = runtime.stored_hooks().await?;
+    let action = Hook::read(&hooks.iter().find(|hook| hook.name == name).ok_or_else(unknown)?.body)?.action;
     let (door, (head, body)) = (action.door().ok_or_else(unknown)?, request.into_parts());
     let unsigned = |failure| ApiError::new(401, failure);
     let claim = door.scheme.claim(&head.headers, SystemClock.now(), door.window).map_err(unsigned)?;
@@ -94,6 +99,17 @@ async fn take(runtime: &Arc<Runtime>, name: String, request: Request) -> Result<
 }
 
 impl Runtime {
+    async fn stored_hooks(&self) -> Result<Arc<Vec<Document>>, Failure> {
+        let (known, now) = (&self.hooks.deliveries.known, Instant::now());
+        let recent = known.lock().clone().filter(|(read_at, _)| now.duration_since(*read_at) <= FRESH);
+        if let Some((_, hooks)) = recent.filter(|_| self.is_besieged()) {
+            return Ok(hooks);
+        }
+        let hooks = Arc::new(self.engine.store().documents(KIND).await?);
+        *known.lock() = Some((now, hooks.clone()));
+        Ok(hooks)
+    }
+
     /// Gives the run, and whether anything was done.
     async fn act(&self, hook: &str, action: Action, id: &str, body: Value) -> Result<(RunId, bool), Failure> {
         let field = action.door().and_then(|door| door.body_as.clone());
@@ -129,7 +145,7 @@ impl Runtime {
 
     async fn find_keyed(&self, key: &str) -> Result<RunId, Failure> {
         let run = RunId::for_key(key);
-        let missing = || Failure::invalid(format!("there is no run with the key `{}`", shorten(key, 200)));
+        let missing = || Failure::missing(format!("there is no run with the key `{}`", shorten(key, 200)));
         self.engine.store().indexed(run).await?.map(|_| run).ok_or_else(missing)
     }
 

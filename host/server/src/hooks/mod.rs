@@ -93,10 +93,14 @@ struct Hook {
 impl Hook {
     /// By name, and each read only when it is asked for.
     async fn all(store: &dyn Store) -> Result<Vec<(String, impl Fn() -> Result<Self, Failure> + use<>)>, Failure> {
+        let entry = |Document { name, body, .. }| (name, move || Self::read(&body));
+        Ok(store.documents(KIND).await?.into_iter().map(entry).collect())
+    }
+
+    fn read(body: &[u8]) -> Result<Self, Failure> {
         let damaged =
             |error| Failure::error(format!("the hook is damaged: {error}")).hint("add it again with `--replace`");
-        let entry = |Document { name, body, .. }| (name, move || serde_json::from_slice(&body).map_err(damaged));
-        Ok(store.documents(KIND).await?.into_iter().map(entry).collect())
+        serde_json::from_slice(body).map_err(damaged)
     }
 }
 

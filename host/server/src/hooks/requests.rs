@@ -9,7 +9,7 @@ use plane_engine::{Clock, PendingId, SystemClock};
 use plane_graph::{
     Failure, RunId,
     event::PendingKind,
-    text::{shorten, suggest},
+    text::{decode, shorten, suggest},
 };
 use plane_store::Document;
 use ring::hmac;
@@ -43,14 +43,13 @@ impl Runtime {
     }
 
     pub(super) fn hook_keys(&self, hook: &str, door: &Door) -> Result<Vec<hmac::Key>, Failure> {
-        let (path, mut text) = (door.secret_file.clone().unwrap_or_else(|| self.own_secret_file(hook)), String::new());
+        let (path, mut bytes) = (door.secret_file.clone().unwrap_or_else(|| self.own_secret_file(hook)), Vec::new());
         let read = match path.is_file() {
-            true => {
-                std::fs::File::open(&path).and_then(|file| file.take(LARGEST_SECRET_FILE).read_to_string(&mut text))
-            }
+            true => std::fs::File::open(&path).and_then(|file| file.take(LARGEST_SECRET_FILE).read_to_end(&mut bytes)),
             false => Err(std::io::Error::other("there is no such file on the server")),
         };
-        let keys = read.map_err(|error| Failure::invalid(error.to_string())).and_then(|_| door.scheme.keys(&text));
+        let text = read.map_err(|error| Failure::invalid(error.to_string())).and_then(|_| decode(&bytes));
+        let keys = text.and_then(|text| door.scheme.keys(&text));
         keys.map_err(|failure| failure.context(format_args!("cannot use {} as a hook's secret", path.display())))
     }
 
@@ -81,13 +80,21 @@ impl Runtime {
     /// A mistake should show now, and not when something comes.
     async fn check_hook(&self, action: &mut Action) -> Result<(), Failure> {
         let (field, is_notice) = (action.door().and_then(|door| door.body_as.clone()), action.door().is_none());
+        let secret_file = action.door().and_then(|door| door.secret_file.clone());
         let Some(start) = action.start() else { return Ok(()) };
         start.supplies = Supplies::default();
         start.permissions.refuse_variable_secrets()?;
         if start.labels.contains_key(LABEL) {
             return Err(Failure::invalid(format!("a hook sets the label `{LABEL}` itself")).hint("use another"));
         }
-        self.settings_for(start).await?;
+        let files = self.settings_for(start).await?.grants.files;
+        if let Some(path) = secret_file
+            && let Some(grant) = files.iter().find(|grant| grant.exposes(&path))
+        {
+            let problem =
+                format!("`{grant}` would let the plugin reach {}, which holds the hook's secret", path.display());
+            return Err(Failure::invalid(problem).hint("move the file out of what is granted"));
+        }
         let plugin = self.first_plugin(start).await?;
         let schema = plugin.node(&start.node)?.input.as_ref();
         if let Some(field) = field {
@@ -200,8 +207,8 @@ impl Request for RemoveHook {
         let (_alone, store) = (runtime.hooks.changing.lock().await, &**runtime.engine.store());
         let names = Vec::from_iter(Hook::all(store).await?.into_iter().map(|(name, _)| name));
         if !names.contains(&self.name) {
-            return Err(Failure::invalid(format!("there is no hook `{}`", shorten(&self.name, 80)))
-                .hint(suggest(&self.name, names.iter().map(String::as_str))));
+            let unknown = Failure::unknown("hook", &self.name, names.iter().map(String::as_str));
+            return Err(Failure { kind: plane_graph::FailureKind::Missing, ..unknown });
         }
         store.delete_document(KIND, &self.name).await?;
         // One that is left opens nothing, and a new hook of this name gets a new one.

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use data_encoding::{BASE64, HEXLOWER_PERMISSIVE};
+use data_encoding::{BASE64, BASE64_NOPAD, HEXLOWER_PERMISSIVE};
 use http::HeaderMap;
 use plane_graph::{Digest, Failure, FailureKind, Time};
 use ring::hmac;
@@ -43,18 +43,24 @@ pub(super) fn new_secret() -> String {
 }
 
 impl Scheme {
-    /// One for each line of `file` that is not blank.
+    /// Each line of `file` that is not blank is a secret.
     pub(super) fn keys(self, file: &str) -> Result<Vec<hmac::Key>, Failure> {
-        let key = |secret: &str| {
-            let bytes = match secret.strip_prefix(SECRET_PREFIX) {
-                Some(encoded) if self == Self::Standard => BASE64.decode(encoded.as_bytes()).ok(),
-                _ => Some(secret.into()),
-            };
-            let wrong = || Failure::invalid(format!("a secret in it has no Base64 after `{SECRET_PREFIX}`"));
-            Ok(hmac::Key::new(hmac::HMAC_SHA256, &bytes.filter(|bytes| !bytes.is_empty()).ok_or_else(wrong)?))
+        let decoded = |text: &str| BASE64_NOPAD.decode(text.trim_end_matches('=').as_bytes()).ok();
+        let readings = |secret: &str| match (self, secret.strip_prefix(SECRET_PREFIX)) {
+            (Self::Github, _) => Ok(vec![secret.as_bytes().to_vec()]),
+            // The standard's libraries read it as Base64 even so, and some senders use its text.
+            (Self::Standard, None) => {
+                let decoded = decoded(secret).filter(|bytes| !bytes.is_empty());
+                Ok(Vec::from_iter([secret.as_bytes().to_vec()].into_iter().chain(decoded)))
+            }
+            (Self::Standard, Some(encoded)) => match decoded(encoded).filter(|bytes| !bytes.is_empty()) {
+                Some(bytes) => Ok(vec![bytes]),
+                None => Err(Failure::invalid(format!("a secret in it has no Base64 after `{SECRET_PREFIX}`"))),
+            },
         };
-        let secrets = file.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
-        let keys = secrets.map(key).collect::<Result<Vec<_>, Failure>>()?;
+        let secrets = file.lines().map(str::trim).filter(|line| !line.is_empty());
+        let keys = secrets.map(readings).collect::<Result<Vec<_>, Failure>>()?.concat();
+        let keys = Vec::from_iter(keys.iter().map(|bytes| hmac::Key::new(hmac::HMAC_SHA256, bytes)));
         if keys.is_empty() { Err(Failure::invalid("it holds no secret")) } else { Ok(keys) }
     }
 
@@ -132,7 +138,7 @@ mod tests {
             let key = &Scheme::Standard.keys(&secret).unwrap()[0];
             let tag = hmac::sign(key, &[format!("{id}.{time}.").as_bytes(), &body].concat());
             let signature = format!("v2,other v1,{}", BASE64.encode(tag.as_ref()));
-            let file = format!("\u{feff}{}\r\n\r\n{secret}\r\n", new_secret());
+            let file = format!("{}\r\n\r\n{secret}\r\n", new_secret());
             let expected = (skew.abs() <= 300).then(|| id.clone());
             prop_assert_eq!(check(&file, [&id, &time, &signature], &body).ok(), expected);
             let other_id = format!("{id}x");

@@ -23,6 +23,10 @@ impl Allowance {
         Err(ApiError::new(429, failure.hint("slow down, or have the operator raise `server.rate` in config.toml")))
     }
 
+    pub fn is_spent(&self, rate: u32) -> bool {
+        self.0.lock().is_some_and(|due| due + Duration::from_secs(1) / rate > Instant::now() + BURST)
+    }
+
     fn spend_at(&self, rate: u32, now: Instant) -> bool {
         let mut due = self.0.lock();
         let next = due.map_or(now, |due| due.max(now)) + Duration::from_secs(1) / rate;

@@ -11,10 +11,6 @@ use plane_graph::{Failure, FailureKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How the messages of [`plane_store::StoreError`] start.
-const STORE_FAULTS: [&str; 4] =
-    ["the store failed", "the store is damaged", "the disk that holds the store", "a newer plane wrote the store"];
-
 #[derive(Debug)]
 pub struct ApiError {
     pub status: StatusCode,
@@ -77,13 +73,12 @@ impl ApiError {
 
 impl From<Failure> for ApiError {
     fn from(failure: Failure) -> Self {
-        let starts = |starts: &[&str]| starts.iter().any(|start| failure.message.starts_with(start));
         let status = match failure.kind {
             FailureKind::Panic => 500,
             FailureKind::Refused => 403,
             FailureKind::Limit => 422,
-            _ if starts(&["there is no ", "there are no "]) => 404,
-            FailureKind::Error if starts(&STORE_FAULTS) => 503,
+            FailureKind::Missing => 404,
+            FailureKind::Unavailable => 503,
             FailureKind::Invalid => 400,
             // The request is sound, but does not fit the state of things.
             _ => 409,
@@ -106,8 +101,8 @@ impl IntoResponse for ApiError {
 
 #[test]
 fn a_failing_store_is_the_servers_fault() {
-    use plane_store::StoreError::{Damaged, Full, Newer, Other};
-    for error in [Full, Damaged("x".into()), Other("x".into()), Newer { found: 2, known: 1 }] {
-        assert_eq!(ApiError::from(Failure::from(error)).status, 503);
+    use plane_store::StoreError::{Away, Damaged, Full, Newer, Other};
+    for error in [Full, Away("x".into()), Damaged("x".into()), Other("x".into()), Newer { found: 2, known: 1 }] {
+        assert_eq!(ApiError::from(Failure::from(error).context("run 7")).status, 503);
     }
 }

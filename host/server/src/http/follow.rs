@@ -29,7 +29,7 @@ use super::{
 use crate::{Runtime, views::EventRow};
 
 /// Each batch costs a write for each follower, so the pause between two grows with their number.
-const PAUSE_PER_FOLLOWER: Duration = Duration::from_micros(200);
+const PAUSE_PER_FOLLOWER: Duration = Duration::from_micros(125);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const FULL_BATCH: usize = 256 << 10;
 const BATCHES_KEPT: usize = 32;
@@ -247,7 +247,7 @@ pub async fn follow_run(given: Given<Place>) -> Result<Raw<true>, ApiError> {
     let (topic, runtime) = ((given.run().await?, given.query.complete), given.access.runtime.clone());
     let stored = async || {
         let indexed = runtime.engine.store().indexed(topic.0).await?;
-        indexed.ok_or_else(|| Failure::invalid(format!("there is no run `{}`", topic.0)))
+        indexed.ok_or_else(|| Failure::missing(format!("there is no run `{}`", topic.0)))
     };
     let batches = runtime.subscribe(topic, stored().await?.head.len);
     // Read again, as it may have moved on or ended before this client was listening.

@@ -36,11 +36,22 @@ pub(super) async fn guard(State(runtime): State<Arc<Runtime>>, request: Request,
     let (began, config) = (Instant::now(), runtime.config.last_good());
     let origin = request.headers().get(header::ORIGIN);
     let invited = origin.filter(|&origin| config.serving.origins.iter().any(|listed| origin == listed)).cloned();
+    let mut is_stranger = true;
     let mut response = match admit(&runtime, &config.serving, request, invited.is_some()).await {
         Ok(request) if invited.is_some() && request.method() == Method::OPTIONS => preflight(request.headers()),
-        Ok(request) => as_json(next.run(request).await).await,
+        Ok(request) => {
+            is_stranger = request.extensions().get::<Access>().is_none();
+            as_json(next.run(request).await).await
+        }
         Err(error) => error.into_response(),
     };
+    // Only refusals count, so a flood of them locks out nobody who has a token, a session or a signature.
+    if is_stranger
+        && [StatusCode::UNAUTHORIZED, StatusCode::NOT_FOUND].contains(&response.status())
+        && let Err(error) = runtime.listener.strangers.spend(config.serving.rate)
+    {
+        response = error.into_response();
+    }
     let headers = response.headers_mut();
     for (name, value) in DEFAULT_HEADERS {
         headers.entry(name).or_insert(HeaderValue::from_static(value));
@@ -156,7 +167,7 @@ async fn as_json(response: Response) -> Response {
     let text = axum::body::to_bytes(body, LONGEST).await.unwrap_or_default();
     let failure = match parts.status {
         _ if !text.is_empty() => Failure::invalid(String::from_utf8_lossy(&text)),
-        StatusCode::NOT_FOUND => Failure::invalid("there is no such route").hint("/api/openapi.json lists the routes"),
+        StatusCode::NOT_FOUND => Failure::missing("there is no such route").hint("/api/openapi.json lists the routes"),
         status => Failure::invalid(status.canonical_reason().unwrap_or_default().to_lowercase()),
     };
     parts.headers.remove(header::CONTENT_TYPE);

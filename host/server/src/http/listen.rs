@@ -46,15 +46,17 @@ pub(crate) struct Listener {
     binding: Mutex<()>,
     connections: Arc<Semaphore>,
     pub metrics: Metrics,
+    /// For the requests that are turned away without a token, all together.
+    pub(super) strangers: super::Allowance,
     pub(super) broadcasts: super::follow::Broadcasts,
     pub(super) intake: super::body::Intake,
 }
 
 impl Default for Listener {
     fn default() -> Self {
-        let (address, binding, metrics, broadcasts, intake) = Default::default();
+        let (address, binding, metrics, strangers, broadcasts, intake) = Default::default();
         let connections = Semaphore::new(MOST_CONNECTIONS as usize).into();
-        Self { address, binding, metrics, broadcasts, intake, connections }
+        Self { address, binding, metrics, strangers, broadcasts, intake, connections }
     }
 }
 
@@ -145,6 +147,11 @@ fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 }
 
 impl Runtime {
+    /// Whether requests with no valid token or signature are over their rate. If so, they must cost no read of the store.
+    pub(crate) fn is_besieged(&self) -> bool {
+        self.listener.strangers.is_spent(self.config.last_good().serving.rate)
+    }
+
     /// Where people reach the server, for links. It has no final slash.
     pub fn public_url(&self) -> String {
         let listening = self.listener.address.get().copied().unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());

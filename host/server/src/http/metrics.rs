@@ -67,7 +67,7 @@ pub(super) async fn health(State(runtime): State<Arc<Runtime>>) -> Result<Json<V
     if answers {
         Ok(Json(json!({ "status": "ok" })))
     } else {
-        Err(ApiError::new(503, Failure::error("the store does not answer")))
+        Err(Failure::new(plane_graph::FailureKind::Unavailable, "the store does not answer").into())
     }
 }
 

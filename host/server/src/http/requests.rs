@@ -97,7 +97,7 @@ pub(super) async fn serve(
     request: HttpRequest,
 ) -> Result<Response, ApiError> {
     let entry = Entry::named(&name).ok_or_else(|| {
-        Failure::invalid(format!("there is no request `{}`", shorten(&name, 80)))
+        Failure::missing(format!("there is no request `{}`", shorten(&name, 80)))
             .hint("/api/openapi.json lists them; the server may be another release than its client")
     })?;
     access.identity.require_any(&entry.roles)?;

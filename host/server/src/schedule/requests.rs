@@ -68,7 +68,8 @@ async fn put(runtime: &Runtime, entries: &mut Entries, name: &str, schedule: Sch
 }
 
 fn find<'a>(entries: &'a Entries, name: &str) -> Result<&'a Entry, Failure> {
-    entries.get(name).ok_or_else(|| Failure::unknown("schedule", name, entries.keys().map(String::as_str)))
+    let unknown = || Failure::unknown("schedule", name, entries.keys().map(String::as_str));
+    entries.get(name).ok_or_else(|| Failure { kind: plane_graph::FailureKind::Missing, ..unknown() })
 }
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]

@@ -61,7 +61,9 @@ pub async fn find_run(engine: &Engine, name: &str) -> Result<RunId, Failure> {
     };
     let found = engine.store().runs(&RunQuery { include_cleared: true, ..query.clone() }).await?;
     match &found[..] {
-        [] if query.prefix.is_none() => Err(Failure::error("there are no runs yet").hint("start one with `plane run`")),
+        [] if query.prefix.is_none() => {
+            Err(Failure::missing("there are no runs yet").hint("start one with `plane run`"))
+        }
         [only] if !name.is_empty() => Ok(only.id),
         [_, _, ..] if !name.is_empty() => {
             let ids: Vec<_> = found.iter().map(|row| row.id.to_string()).collect();
@@ -69,7 +71,7 @@ pub async fn find_run(engine: &Engine, name: &str) -> Result<RunId, Failure> {
             Err(failure.hint(format!("give more of its id, such as {}", ids.join(" or "))))
         }
         _ => {
-            Err(Failure::invalid(format!("there is no run `{}`", shorten(name, 40))).hint("`plane ls` lists the runs"))
+            Err(Failure::missing(format!("there is no run `{}`", shorten(name, 40))).hint("`plane ls` lists the runs"))
         }
     }
 }

@@ -40,7 +40,7 @@ impl Choice {
         let Offer { nodes, entry, .. } = access.call(FindOffer { name: self.offer.clone() }).await?;
         let wanted = if self.node.is_empty() { entry.unwrap_or_default() } else { self.node.clone() };
         nodes.iter().find(|node| node.name == wanted).cloned().ok_or_else(|| {
-            Failure::invalid(format!("there is no node `{}` on offer in `{}`", brief(&wanted, 60), self.offer))
+            Failure::missing(format!("there is no node `{}` on offer in `{}`", brief(&wanted, 60), self.offer))
                 .hint(suggest(&wanted, nodes.iter().map(|node| node.name.as_str())))
         })
     }

@@ -20,11 +20,13 @@ use crate::{
 pub(super) struct Rights {
     pub run: bool,
     pub approve: bool,
+    /// To cancel, retry or command the run that is shown.
+    pub change: bool,
 }
 
 impl Rights {
     pub fn of(identity: &Identity) -> Self {
-        Self { run: identity.has(Role::Run), approve: identity.has(Role::Approve) }
+        Self { run: identity.has(Role::Run), approve: identity.has(Role::Approve), change: false }
     }
 }
 

@@ -67,7 +67,8 @@ impl View for Sight {
         let surveyed = access.call(Survey { run, at, stage, focus }).await?;
         // The past cannot be acted on.
         let is_present = surveyed.moment.seq + 1 == surveyed.len;
-        let rights = if is_present { Rights::of(&access.identity) } else { Rights::default() };
+        let mut rights = if is_present { Rights::of(&access.identity) } else { Rights::default() };
+        rights.change = rights.run && access.runtime.check_own(surveyed.shown.id, &access.identity).await.is_ok();
         Ok(page(&surveyed, stage, rights).live(at.is_none()))
     }
 
@@ -110,10 +111,10 @@ pub(super) fn heading(Surveyed { shown, first, .. }: &Surveyed, rights: Rights) 
                 }
             }
             .actions {
-                @if rights.run && matches!(shown.status, RunStatus::Failed | RunStatus::Cancelled) {
+                @if rights.change && matches!(shown.status, RunStatus::Failed | RunStatus::Cancelled) {
                     form method="post" action={ (address) "/retry" } { button.button.primary { (Icon::Retry) "Retry" } }
                 }
-                @if rights.run && !shown.status.has_ended() {
+                @if rights.change && !shown.status.has_ended() {
                     form method="post" action={ (address) "/cancel" } {
                         button.button data-confirm="Cancel this run?" { (Icon::Close) "Cancel" }
                     }

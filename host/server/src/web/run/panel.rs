@@ -263,7 +263,7 @@ fn drawings(run: RunId, notes: &Notes, rights: Rights) -> Markup {
             @let post = format!("/runs/{run}/send?node={node}");
             section.drawing data-key=(post) {
                 h3 { "Drawn by " span.id { (brief(name, 40)) " #" (node) } }
-                (parts::surfaces(&post, &messages.join(","), rights.run.then_some(&post)))
+                (parts::surfaces(&post, &messages.join(","), rights.change.then_some(&post)))
             }
         }
     }
