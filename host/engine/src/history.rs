@@ -8,7 +8,7 @@ use plane_graph::{
     step::StepBody,
 };
 
-use crate::{Engine, Log};
+use crate::{Engine, Log, run::DEEPEST_CHILD_RUN};
 
 pub struct History {
     pub state: RunState,
@@ -21,6 +21,15 @@ impl History {
         let mut walk = log.walk();
         while walk.next().await?.is_some() {}
         Ok(Self { state: walk.state, log })
+    }
+
+    /// A child run, from the same store or export. None if it has not begun, or has been purged.
+    pub async fn child(&self, run: RunId) -> Result<Option<Self>, Failure> {
+        let child = Self::read(Arc::new(Log::new(self.log.records().clone(), run))).await?;
+        // An export could claim any nesting, and callers recurse.
+        let depth = self.state.launch.top.map_or(0, |(_, depth)| depth);
+        let is_below = child.state.launch.top.is_some_and(|(_, own)| depth < own && own <= DEEPEST_CHILD_RUN);
+        Ok(is_below.then_some(child))
     }
 
     /// A node's input, label and narrowed grants.
@@ -56,7 +65,7 @@ impl Ending {
 }
 
 pub(crate) fn no_such_run(run: RunId) -> Failure {
-    Failure::invalid(format!("there is no run {run}")).hint("`plane ls` lists the runs")
+    Failure::missing(format!("there is no run {run}")).hint("`plane ls` lists the runs")
 }
 
 impl Engine {

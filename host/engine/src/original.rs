@@ -125,7 +125,7 @@ impl Original {
             if known.is_empty() {
                 known.extend(settings.filter_map(|entry| entry.answered));
             }
-            if let Some(EntryKind::Called(CallKind::Link(child))) = node.record.first().map(|entry| entry.kind)
+            if let Some(child) = node.linked_run()
                 && linked.insert(child)
             {
                 let input = self.log.kept::<StepBody>(node.step).await?.map(|step| meaning(step.input.0.as_bytes()));

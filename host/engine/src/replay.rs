@@ -3,7 +3,7 @@
 //! Invariant: nothing is appended and no effect is performed. Each node's children answer from the
 //! record too, so all nodes replay side by side.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt};
 use plane_graph::{
@@ -17,7 +17,7 @@ use plane_graph::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Engine, History, LoadedPlugin, Outcome,
+    Engine, History, LoadedPlugin, Log, Outcome,
     log::is_lacking,
     operate::named_builds,
     run::{Conclusion, Run},
@@ -29,7 +29,7 @@ const NODES_PER_TASK: usize = 256;
 const TASKS_AT_ONCE: usize = 8;
 const MOST_DIFFERENCES: usize = 20;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Replayed {
     /// How many nodes ran again, and how many calls their records hold.
     pub nodes: u64,
@@ -40,8 +40,10 @@ pub struct Replayed {
     pub outcome: Outcome,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Difference {
+    /// The child run that the node is in, if it is not in the run itself.
+    pub child_run: Option<RunId>,
     pub node: NodeId,
     pub name: String,
     pub what: String,
@@ -58,9 +60,34 @@ impl Engine {
         self.replay_with(history, &[]).await
     }
 
-    /// Given builds, which have been added, it replays only their plugins' nodes, on them.
+    /// Takes in its child runs. Given builds, which have been added, it replays only their plugins' nodes, on them.
     pub async fn replay_with(&self, history: History, with: &[Pin]) -> Result<Replayed, Failure> {
-        let (state, builds) = (&history.state, named_builds(&history.state, with)?);
+        let (builds, records) = (named_builds(&history.state, with)?, history.log.records().clone());
+        let mut children = Vec::from_iter(history.state.child_runs().into_keys());
+        // An export's runs can name one another in a circle.
+        let mut seen = HashSet::from([history.log.run()]);
+        let mut all = self.replay_alone(history, &builds).await?;
+        while let Some(run) = children.pop() {
+            if !seen.insert(run) {
+                continue;
+            }
+            let child = History::read(Arc::new(Log::new(records.clone(), run))).await?;
+            // It has not begun, or has been purged.
+            if child.state.len == 0 {
+                continue;
+            }
+            children.extend(child.state.child_runs().into_keys());
+            let Replayed { nodes, calls, differences, .. } = self.replay_alone(child, &builds).await?;
+            (all.nodes, all.calls) = (all.nodes + nodes, all.calls + calls);
+            all.differences.extend(differences.into_iter().map(|found| Difference { child_run: Some(run), ..found }));
+        }
+        all.differences.sort_by_key(|difference| difference.lacking);
+        all.differences.truncate(MOST_DIFFERENCES);
+        Ok(all)
+    }
+
+    async fn replay_alone(&self, history: History, builds: &[Pin]) -> Result<Replayed, Failure> {
+        let state = &history.state;
         let has_run = |&id: &NodeId| {
             let node = state.node(id);
             !node.is_own_run()
@@ -80,11 +107,9 @@ impl Engine {
 
         let rerun = match builds.is_empty() {
             true => Rerun::exact(self, history).await?,
-            false => Rerun::trial(self, history, &builds).await?,
+            false => Rerun::trial(self, history, builds).await?,
         };
-        let mut differences = rerun.compare(&nodes).await?;
-        differences.sort_by_key(|difference| difference.lacking);
-        differences.truncate(MOST_DIFFERENCES);
+        let differences = rerun.compare(&nodes).await?;
         Ok(Replayed { nodes: nodes.len() as u64, calls, differences, outcome })
     }
 }
@@ -145,7 +170,7 @@ impl Rerun {
             };
             if let Some(what) = what {
                 let name = self.run.lock().state.node(node).name.to_string();
-                differences.push(Difference { node, name, what, lacking });
+                differences.push(Difference { child_run: None, node, name, what, lacking });
             }
         }
         Ok(differences)

@@ -76,7 +76,8 @@ async fn survey(context: &Context, runs: Vec<(String, Subject)>, with: Vec<Pin>)
 }
 
 fn describe(difference: &Difference, within: &str) -> String {
-    let place = format!("{within}{}", title(difference.node, &difference.name, None));
+    let child_run = difference.child_run.map(|run| format!("child run {run}, ")).unwrap_or_default();
+    let place = format!("{within}{child_run}{}", title(difference.node, &difference.name, None));
     explain(if difference.lacking { "lacks" } else { "differs" }, &Failure::error(&difference.what).context(place))
 }
 

@@ -79,7 +79,12 @@ impl Among {
             runs if runs.is_empty() => {
                 Err(Failure::error(none).hint("`plane ls` lists the runs; `--plugin` takes another name").into())
             }
-            runs => Ok(runs),
+            mut runs => {
+                let ids: std::collections::HashSet<_> = runs.iter().map(|run| run.id).collect();
+                // A child run goes with its parent.
+                runs.retain(|run| run.parent.is_none_or(|parent| !ids.contains(&parent)));
+                Ok(runs)
+            }
         }
     }
 }
@@ -93,9 +98,7 @@ impl Args {
         let with = builds(context, &self.with).await?;
         if self.all {
             let live = self.among.find(context, &with, &[RunStatus::Running, RunStatus::Waiting]).await?;
-            let ids: std::collections::HashSet<_> = live.iter().map(|run| run.id).collect();
-            // A child run goes with its parent.
-            runs.extend(live.iter().filter(|run| run.parent.is_none_or(|it| !ids.contains(&it))).map(|run| run.id));
+            runs.extend(live.iter().map(|run| run.id));
         }
         let (mut nodes, mut lines, mut failed) = (Vec::new(), Vec::new(), Vec::new());
         for run in runs {

@@ -19,13 +19,20 @@ use super::walk::PAGE_BYTES;
 use crate::{Engine, Log, log::damaged};
 
 /// A value is chosen if any of these says so. A run's seed never is.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Choice {
     pub events: Vec<Seq>,
     pub nodes: Vec<NodeId>,
     /// As written, or as JSON or a URL would have it, with ASCII letters in either case.
     pub containing: Vec<String>,
     pub all: bool,
+}
+
+impl Choice {
+    /// Whether `bytes` hold any text of `containing`.
+    pub fn finds_text_in(&self, bytes: &[u8]) -> bool {
+        Needles::of(&self.containing).are_in(bytes)
+    }
 }
 
 /// What erasing comes to in one run.
@@ -153,7 +160,7 @@ impl Engine {
     /// Carries out a plan for a run that has ended. [`Self::scrub`] should follow the last.
     pub async fn erase(&self, id: RunId, plan: Erasure, reason: Option<&str>, by: &str) -> Result<(), Failure> {
         let _alone = self.0.audit.removing.write().await;
-        self.check_purgeable(id).await?;
+        self.check_at_rest(id).await?;
         let feed = self.feed(id);
         let open = self.open_existing(id).await?;
         {

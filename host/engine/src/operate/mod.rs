@@ -38,7 +38,7 @@ pub enum Cancelled {
 }
 
 /// What an operator adds to a run.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Resume {
     pub grants: Grants,
     /// Each is `NAME=VALUE`, and replaces the run's.
@@ -131,7 +131,7 @@ impl Engine {
     }
 
     /// Deletes runs for good, and leaves their tombstones. If any is live, has an effect in doubt, or
-    /// is the child of a live run, none is deleted.
+    /// is the child of a run that stays and has not succeeded, none is deleted.
     pub async fn purge(&self, ids: &[RunId], by: &str) -> Result<(), Failure> {
         let _alone = self.0.audit.removing.write().await;
         let mut ids = ids.to_vec();
@@ -150,7 +150,12 @@ impl Engine {
                 run.unloaded().await;
             }
             unloaded.push(loaded);
-            self.check_purgeable(id).await?;
+            // A retry of the parent would start the child afresh, and repeat its writes.
+            if let Some(parent) = self.check_at_rest(id).await?.filter(|parent| ids.binary_search(parent).is_err()) {
+                let failure =
+                    Failure::error(format!("run {id} is a child of run {parent}, which can still be retried"));
+                return Err(failure.hint(format!("`plane purge {parent}` removes both")));
+            }
         }
         self.bury(&ids, by).await?;
         self.0.store.purge(&ids).await?;
@@ -162,7 +167,8 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) async fn check_purgeable(&self, id: RunId) -> Result<(), Failure> {
+    /// Refuses a run that is live, has an effect in doubt or has a live parent. Gives its parent if that did not succeed.
+    pub(crate) async fn check_at_rest(&self, id: RunId) -> Result<Option<RunId>, Failure> {
         let summary = async |id: RunId| {
             let query = RunQuery { prefix: Some(id.to_string()), include_cleared: true, ..RunQuery::default() };
             Ok::<_, Failure>(self.0.store.runs(&query).await?.pop().map(|row| row.summary))
@@ -175,11 +181,13 @@ impl Engine {
             let failure = Failure::error(format!("run {id} has an effect in doubt"));
             return Err(failure.hint("see `plane pending`, and settle it with `plane resolve`"));
         }
-        match run.parent {
-            Some(parent) if summary(parent).await?.is_some_and(|parent| !parent.status.has_ended()) => {
+        let Some(parent) = run.parent else { return Ok(None) };
+        match summary(parent).await?.map(|parent| parent.status) {
+            None | Some(RunStatus::Done) => Ok(None),
+            Some(RunStatus::Failed | RunStatus::Cancelled) => Ok(Some(parent)),
+            Some(RunStatus::Running | RunStatus::Waiting) => {
                 Err(still_live(parent).context(format_args!("run {id} is a child run")))
             }
-            _ => Ok(()),
         }
     }
 }

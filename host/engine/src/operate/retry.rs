@@ -7,21 +7,21 @@ use plane_graph::{
     call::Request,
     effect::Verdict,
     event::{CallKind, Pin},
-    fold::{Entry, EntryKind, RunState, RunStatus},
+    fold::{Entry, EntryKind, NodeStatus, RunState, RunStatus},
     text::shorten,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{Resume, new_builds, person};
 use crate::{
-    Engine,
+    Engine, History, Log,
     fleet::{Errand, Reached},
     run::{RetryPlan, Run},
 };
 
 const MOST_WRITES_LISTED: usize = 10;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Retry {
     /// A call of a failed node from which it runs live, even if that repeats writes.
     pub from: Option<Seq>,
@@ -56,6 +56,12 @@ impl Engine {
             Reached::Here(open) => open,
             Reached::There(reply) => return Ok(reply),
         };
+        let mut children = unfinished_child_runs(&open.lock().state);
+        while let Some(child) = children.pop() {
+            let History { state, .. } = History::read(Arc::new(Log::new(self.0.store.clone(), child))).await?;
+            check_not_erased(&state, child).map_err(|failure| failure.context("a child run"))?;
+            children.extend(unfinished_child_runs(&state));
+        }
         let started = {
             let mut run = open.lock();
             let root = retryable_root(&run.state, id)?;
@@ -89,12 +95,21 @@ impl Engine {
     }
 }
 
+fn unfinished_child_runs(state: &RunState) -> Vec<RunId> {
+    let runs = state.child_runs().into_iter();
+    runs.filter(|&(_, node)| state.node(node).status != NodeStatus::Done).map(|(run, _)| run).collect()
+}
+
+fn check_not_erased(state: &RunState, id: RunId) -> Result<(), Failure> {
+    if state.erased == 0 {
+        return Ok(());
+    }
+    Err(Failure::error(format!("values of run {id} have been erased, so it cannot go on")).hint("start a new run"))
+}
+
 fn retryable_root(state: &RunState, id: RunId) -> Result<NodeId, Failure> {
+    check_not_erased(state, id)?;
     match (state.root(), state.status()) {
-        _ if state.erased > 0 => {
-            Err(Failure::error(format!("values of run {id} have been erased, so it cannot go on"))
-                .hint("start a new run"))
-        }
         (Some(root), RunStatus::Failed | RunStatus::Cancelled) => Ok(root),
         (_, RunStatus::Done) => Err(Failure::error(format!("run {id} succeeded, so there is nothing to retry"))),
         _ => Err(super::still_live(id)),

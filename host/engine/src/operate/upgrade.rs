@@ -7,8 +7,8 @@ use std::collections::HashMap;
 
 use plane_graph::{
     Failure, NodeId, RunId,
-    event::{Actor, CallKind, Pin},
-    fold::{EntryKind, RunState},
+    event::{Actor, Pin},
+    fold::RunState,
     text::suggest,
 };
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// What an upgrade did about one live node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Upgraded {
     pub run: RunId,
     pub node: NodeId,
@@ -30,7 +30,7 @@ pub struct Upgraded {
     pub moved: Moved,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Moved {
     /// To this node. In a dry run, to none.
@@ -134,10 +134,9 @@ impl Engine {
         }
         open.acknowledge().await?;
         drop(open);
-        for node in tried.nodes.iter().filter(|node| node.ended.is_none()) {
-            if let Some(EntryKind::Called(CallKind::Link(child))) = node.record.first().map(|entry| entry.kind) {
-                report.extend(Box::pin(self.upgrade_family(child, &builds, dry, false, by)).await?);
-            }
+        let live = Vec::from_iter(tried.nodes.iter().filter_map(|it| it.linked_run().filter(|_| it.ended.is_none())));
+        for child in live {
+            report.extend(Box::pin(self.upgrade_family(child, &builds, dry, false, by)).await?);
         }
         Ok(report)
     }

@@ -25,7 +25,7 @@ use super::{Guard, Inner, RetryPlan, Run};
 use crate::{Log, NewRun, history::Ending, log::damaged};
 
 /// How many runs deep child runs may nest.
-const DEEPEST_CHILD_RUN: u32 = 32;
+pub(crate) const DEEPEST_CHILD_RUN: u32 = 32;
 /// How many messages may wait unread at one node.
 const MAILBOX_SIZE: usize = 100_000;
 
@@ -162,7 +162,8 @@ impl Guard<'_> {
         }
         checked?;
         if state.place_of(node).family.as_ref().is_some_and(|family| family.mailbox.len() >= MAILBOX_SIZE) {
-            return Err(Failure::new(FailureKind::Limit, format!("node {node} has {MAILBOX_SIZE} unread messages")));
+            let failure = Failure::new(FailureKind::Limit, format!("node {node} has {MAILBOX_SIZE} unread messages"));
+            return Err(failure.hint("send it again once the node has received some"));
         }
         self.touch(node);
         Ok(self.append(Some(node), by, Kind::Delivered { from }, Payload::of(message)))

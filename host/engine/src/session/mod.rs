@@ -116,6 +116,7 @@ impl Session {
             (None, Exit::Done(_) | Exit::Next(_)) if !caller.cursor.is_at_end() => {
                 Box::pin(caller.check_nothing_is_left()).await.err()
             }
+            (None, Exit::Done(_) | Exit::Next(_) | Exit::Failed(_)) => caller.check_more_than_cleanup(exit).err(),
             (stop, _) => stop,
         };
         if matches!(stop, Some(Stop::Evicted))

@@ -10,11 +10,12 @@ use plane_graph::{
     fold::{Entry, EntryKind, Node},
     limits::Limit,
     pack,
+    seam::Exit,
     step::{Step, StepBody},
     text::{shorten, where_they_part},
 };
 
-use super::{Answered, Caller, Stop};
+use super::{Answered, Caller, Mode, Stop};
 use crate::{history::Ending, log::damaged};
 
 /// How far a sandbox has come in the record that its node had when it started.
@@ -27,6 +28,10 @@ impl Cursor {
     pub fn new(node: &Node) -> Self {
         let inherited = node.inherited as usize;
         Self { inherited: 0..inherited, own: inherited..node.record.len() }
+    }
+
+    fn inherits(&self) -> bool {
+        self.inherited.end > 0
     }
 
     pub fn has_inherited_left(&self) -> bool {
@@ -237,6 +242,32 @@ impl Caller {
         match self.next_inherited().or_else(|| self.cursor.own.next().map(|index| self.entry_at(index))) {
             Some(entry) => Err(divergence(entry.call, &self.read_call(entry).await?, None)),
             None => Ok(()),
+        }
+    }
+
+    /// A retry that inherits a cancellation, and does nothing after it, has only tidied up again. Whatever
+    /// it returns was no result the first time, and is none now.
+    pub(super) fn check_more_than_cleanup(&self, exit: &Exit) -> Answered<()> {
+        let is_own_failure = matches!(exit, Exit::Failed(failure) if failure.kind != FailureKind::Cancelled);
+        if self.mode != Mode::Live || !self.cursor.inherits() || is_own_failure {
+            return Ok(());
+        }
+        let run = self.run.lock();
+        let node = run.state.node(self.node);
+        let (inherited, own) = node.record.split_at(node.inherited as usize);
+        let went_on = own.iter().any(|entry| entry.is_write() || matches!(entry.kind, EntryKind::Spawn(_)));
+        match inherited.iter().find(|entry| entry.answered.is_some() && entry.verdict.is_none()) {
+            Some(Entry { call, .. }) if !went_on && node.cancel().is_none() => {
+                let message =
+                    format!("`{}` cleaned up after it was cancelled, and a retry cannot undo that", node.name);
+                let hint = format!(
+                    "`plane retry {} --from SEQ` runs it live from event {call}, or from an earlier call whose work \
+                     the cleaning up undid",
+                    self.run.id
+                );
+                Err(Stop::Fail(Failure::error(message).hint(hint)))
+            }
+            _ => Ok(()),
         }
     }
 

@@ -230,3 +230,48 @@ fn a_retry_does_not_revive_the_losers_of_a_race() {
         assert_eq!(host.engine.history(run).await.unwrap().state.nodes.len(), 4);
     });
 }
+
+#[test]
+fn a_child_run_is_not_purged_while_a_retry_of_its_parent_would_repeat_its_writes() {
+    let machine = Machine::new(two_payments().node("parent", |ctx, _| async move {
+        let mut child = step("child", Value::Null);
+        child.options.own_run = true;
+        ctx.call(child).await
+    }));
+    machine.server.plan("second", [Behaviour::Status(503)]);
+    machine.live(async |host| {
+        let run = host.start("parent", Value::Null).await;
+        host.result(run).await.unwrap_err();
+        let children = Vec::from_iter(host.engine.history(run).await.unwrap().state.child_runs().into_keys());
+        let refusal = host.engine.purge(&children, "ada").await.err();
+        host.engine.retry(run, Retry::default(), "ada").await.unwrap();
+        host.result(run).await.unwrap();
+        assert_eq!(machine.server.paths(), ["first", "second"]);
+        assert!(refusal.unwrap().hint.unwrap().contains(&format!("plane purge {run}")));
+        host.engine.purge(&children, "ada").await.unwrap();
+    });
+}
+
+#[test]
+fn what_a_cancelled_node_returned_after_cleaning_up_is_no_result_of_its_retry() {
+    let machine = Machine::new(Guests::default().node("book", |ctx, _| async move {
+        ctx.send("POST", "reserve").await?;
+        let is_cancelled = ctx.sleep(HOUR).await.is_err();
+        ctx.send("POST", if is_cancelled { "release" } else { "confirm" }).await
+    }));
+    machine.live(async |host| {
+        let run = host.start("book", Value::Null).await;
+        pause(1000).await;
+        host.engine.cancel(run, false, "ada").await.unwrap();
+        host.result(run).await.unwrap_err();
+        host.engine.retry(run, Retry::default(), "ada").await.unwrap();
+        assert!(host.result(run).await.unwrap_err().hint.unwrap().contains("--from"));
+        host.assert_replays(run).await;
+
+        let record = host.engine.history(run).await.unwrap().state.nodes.pop().unwrap().record;
+        let from = record.iter().find(|entry| entry.is_write()).map(|entry| entry.call);
+        host.engine.retry(run, Retry { from, ..Retry::default() }, "ada").await.unwrap();
+        host.result(run).await.unwrap();
+    });
+    assert_eq!(machine.server.paths(), ["reserve", "release", "reserve", "confirm"]);
+}

@@ -125,3 +125,15 @@ fn a_sleep_keeps_its_deadline_and_a_node_its_seed() {
     let sent = machine.server.applied();
     assert_eq!((sent.len(), &sent[0].body[..8]), (2, &sent[1].body[..8]));
 }
+
+#[test]
+fn a_trial_takes_in_child_runs() {
+    Machine::new(payments()).live(async |host| {
+        let run = host.start("parent", true.into()).await;
+        pause(100).await;
+        let (history, with) = (host.engine.history(run).await.unwrap(), [host.build("other").await]);
+        let child = history.state.child_runs().into_keys().next();
+        let found = host.engine.replay_with(history, &with).await.unwrap().differences.pop().unwrap();
+        assert!(found.what.contains("POST elsewhere") && found.child_run == child, "{found:?}");
+    });
+}

@@ -2,7 +2,7 @@
 //!
 //! Invariant: past it, the fork holds none of the original's consent, doubts or ties to other runs.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{Block, EntryKind, RunState};
 use crate::{
@@ -55,6 +55,13 @@ impl RunState {
         }
         let families = self.places.iter_mut().filter_map(|place| place.family.as_mut());
         families.flat_map(|family| &mut family.mailbox).for_each(|(_, sender)| *sender = None);
+    }
+
+    /// Its child runs, each with the node that now stands for it. Those that a fork has copied are the original's.
+    pub fn child_runs(&self) -> BTreeMap<RunId, NodeId> {
+        let cut = self.cuts.last().map_or(0, |cut| cut.at);
+        let own = self.nodes.iter().filter(|node| node.record.first().is_some_and(|first| first.call > cut));
+        own.filter_map(|node| Some((node.linked_run()?, self.place(node.place).holder))).collect()
     }
 
     /// How long the run has lain in the original's log since `node` began.

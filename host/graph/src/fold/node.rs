@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::{
-    NodeId, Seq, Time,
+    NodeId, RunId, Seq, Time,
     call::Wait,
     effect::{Class, Verdict},
     event::{CallKind, CancelReason, Link, Origin},
@@ -168,6 +168,14 @@ impl Node {
 
     pub fn is_own_run(&self) -> bool {
         self.options.as_ref().is_some_and(|options| options.own_run)
+    }
+
+    /// The child run that it stands for, once it has had that started.
+    pub fn linked_run(&self) -> Option<RunId> {
+        match self.record.first()?.kind {
+            EntryKind::Called(CallKind::Link(run)) => Some(run),
+            _ => None,
+        }
     }
 
     pub fn entry(&self, call: Seq) -> Option<&Entry> {

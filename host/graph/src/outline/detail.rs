@@ -46,10 +46,7 @@ pub struct Deed {
 impl Detail {
     pub fn of(state: &RunState, id: NodeId) -> Self {
         let node = state.node(id);
-        let run = node.record.first().and_then(|entry| match entry.kind {
-            EntryKind::Called(CallKind::Link(run)) => Some(run),
-            _ => None,
-        });
+        let run = node.linked_run();
         // Only the last inherited call can have been left open.
         let deeds = node.record.iter().skip((node.inherited as usize).saturating_sub(1)).filter_map(|entry| {
             let is_question = entry.kind == EntryKind::Called(CallKind::Question);

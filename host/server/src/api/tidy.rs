@@ -8,7 +8,10 @@ use std::{
 
 use futures::StreamExt;
 use plane_engine::{Clock, SystemClock};
-use plane_graph::{Failure, RunId, fold::Summary};
+use plane_graph::{
+    Failure, RunId,
+    fold::{RunStatus, Summary},
+};
 use plane_store::RunQuery;
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +45,13 @@ impl Request for Select {
     type Reply = Selection;
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Selection, Failure> {
+        self.among(runtime, None).await
+    }
+}
+
+impl Select {
+    /// Given a `status`, it takes only the families whose first run has that.
+    pub(crate) async fn among(&self, runtime: &Runtime, status: Option<RunStatus>) -> Result<Selection, Failure> {
         let rows = runtime.engine.store().runs(&RunQuery { include_cleared: true, ..RunQuery::default() }).await?;
         let runs: HashMap<RunId, &Summary> = rows.iter().map(|row| (row.id, &row.summary)).collect();
         let mut children: HashMap<Option<RunId>, Vec<RunId>> = HashMap::new();
@@ -65,6 +75,7 @@ impl Request for Select {
             |run: &RunId| runs[run].ended.is_some_and(|at| now.since(at) >= self.older_than.unwrap_or_default());
         for &head in children.get(&None).into_iter().flatten().filter(|_| self.named.is_empty()) {
             match family(head) {
+                _ if status.is_some_and(|status| runs[&head].status != status) => {}
                 family if !family.iter().all(is_old) => {}
                 family if family.iter().any(|run| runs[run].pending > 0) => selection.in_doubt.push(head),
                 family => {
