@@ -1,6 +1,7 @@
 //! Forks, comparisons, trials of a build and upgrades. The engine's own tests simulate more cases.
 
 mod builds;
+mod comparing;
 mod files;
 
 use std::{fs, process::Command};

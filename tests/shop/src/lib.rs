@@ -5,7 +5,7 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use plane::{Failure, Result, Value, call, http, json, report, spawn, step};
+use plane::{Failure, Outcome, Result, Value, call, http, json, next, report, spawn, step};
 
 /// Reads a file, gets over a failure, POSTs if there is a `url`, and has a child run write a receipt.
 #[plane::node]
@@ -74,4 +74,16 @@ fn shout(text: String) -> Result<String> {
     std::fs::read(format!("/{text}")).ok();
     plane::approve(&text, &text)?;
     Err(Failure::new(&text).with_hint(&text))
+}
+
+/// Two loops side by side, each of which goes on when a person lets it.
+#[plane::node]
+fn two_tills() -> Result<Vec<String>> {
+    plane::all([spawn(till, "Ann")?, spawn(till, "Bo")?])
+}
+
+#[plane::node]
+fn till(customer: String) -> Result<Outcome<String>> {
+    plane::approve(&customer, ())?;
+    next(receipt, customer)
 }

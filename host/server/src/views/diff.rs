@@ -8,10 +8,10 @@ use std::{
     sync::Arc,
 };
 
-use plane_engine::{History, Log};
+use plane_engine::History;
 use plane_graph::{
     Failure, Json, NodeId, RunId, Seq,
-    call::{self, Note, Reply},
+    call::{self, Reply},
     effect::EffectReply,
     event::{CallKind, Origin},
     file::FileReply,
@@ -43,7 +43,7 @@ pub struct Diff {
     pub most: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Comparison {
     pub same: bool,
     pub runs: [Totals; 2],
@@ -54,7 +54,7 @@ pub struct Comparison {
     pub differences: Vec<Mismatch>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Totals {
     pub id: RunId,
     pub status: RunStatus,
@@ -77,7 +77,7 @@ pub struct Totals {
     pub models: BTreeSet<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Mismatch {
     /// None in the run that lacks the step.
     pub nodes: [Option<NodeId>; 2],
@@ -98,8 +98,9 @@ struct Step {
     last: NodeId,
 }
 
-/// Numbers positions alike for both runs: the nth step of a type under a parent's position.
-type Positions<'a> = HashMap<(Option<usize>, &'a str, u32), usize>;
+/// Numbers positions alike for both runs: the nth step of a type under a parent's position or, with
+/// no count, the successor of the step at a position.
+type Positions<'a> = HashMap<(Option<usize>, &'a str, Option<u32>), usize>;
 
 fn steps<'a>(state: &'a RunState, positions: &mut Positions<'a>) -> BTreeMap<usize, Step> {
     let (mut steps, mut of_node) = (BTreeMap::<usize, Step>::new(), Vec::<usize>::new());
@@ -110,10 +111,14 @@ fn steps<'a>(state: &'a RunState, positions: &mut Positions<'a>) -> BTreeMap<usi
             Origin::Retry { of, .. } | Origin::Upgrade(of) => (of_node[of.0 as usize], false),
             // A fork gave the step another input before it began.
             Origin::Next(of) if state.node(of).began_at.is_none() => (of_node[of.0 as usize], true),
-            _ => {
+            Origin::Next(of) => {
+                let next = positions.len();
+                (*positions.entry((Some(of_node[of.0 as usize]), node.name.as_str(), None)).or_insert(next), true)
+            }
+            Origin::Root | Origin::Child(_) => {
                 let count = counts.entry((parent, node.name.as_str())).and_modify(|count| *count += 1).or_insert(0);
                 let next = positions.len();
-                (*positions.entry((parent, node.name.as_str(), *count)).or_insert(next), true)
+                (*positions.entry((parent, node.name.as_str(), Some(*count))).or_insert(next), true)
             }
         };
         let first = steps.get(&position).filter(|_| !is_new).map_or(id, |step| step.first);
@@ -122,6 +127,9 @@ fn steps<'a>(state: &'a RunState, positions: &mut Positions<'a>) -> BTreeMap<usi
     }
     steps
 }
+
+/// The child runs that have been looked at, since an export can name one any number of times.
+type Seen = BTreeSet<RunId>;
 
 /// Something to compare, and how it is shown.
 struct Told {
@@ -155,7 +163,14 @@ impl Told {
                 Effect::Tool(plane_graph::tool::ToolCall::Answer(_))
                 | Effect::Agent(plane_graph::agent::AgentCall::Await(_)),
             ) => Self::text(text),
+            call::Request::Effect(effect @ Effect::Mail(mail)) => {
+                Self { gist: effect.meaning().0.into(), text: format!("{text} {}", mail.text) }
+            }
             call::Request::Effect(effect) => Self { gist: effect.meaning().0.into(), text },
+            // No two runs have the same child runs or parent.
+            call::Request::Notify { message, .. } => {
+                Self { gist: encode(&(&message.name, meaning(message.body.0.as_bytes()))).into(), text }
+            }
             _ => Self::text(text),
         }
     }
@@ -176,6 +191,10 @@ impl Told {
             Some(Reply::Effect(EffectReply::File(FileReply::Entries(entries)))) => {
                 Self::text(Vec::from_iter(entries.iter().map(|entry| entry.name.as_str())).join(" "))
             }
+            Some(Reply::Effect(EffectReply::Program(ended))) => Self {
+                gist: encode(ended).into(),
+                text: format!("exit status {} {}{}", ended.status, lossy(&ended.stdout), lossy(&ended.stderr)),
+            },
             Some(Reply::Effect(EffectReply::Config(pairs))) => {
                 Self::text(Vec::from_iter(pairs.iter().map(|(key, value)| format!("{key}={value}"))).join(" "))
             }
@@ -189,25 +208,24 @@ impl Told {
 }
 
 struct Side<'a> {
-    state: &'a RunState,
-    log: &'a Log,
+    run: &'a History,
     step: Step,
 }
 
 impl Side<'_> {
     async fn input(&self) -> Result<(Seq, Told), Failure> {
-        let seq = self.state.node(self.step.first).step;
-        Ok((seq, Told::text(self.log.kept::<StepBody>(seq).await?.map_or(ERASED.into(), |step| step.input.0))))
+        let seq = self.run.state.node(self.step.first).step;
+        Ok((seq, Told::text(self.run.log.kept::<StepBody>(seq).await?.map_or(ERASED.into(), |step| step.input.0))))
     }
 
     fn entries(&self, kinds: &[CallKind]) -> Vec<Entry> {
-        let record = self.state.node(self.step.last).record.iter().copied();
+        let record = self.run.state.node(self.step.last).record.iter().copied();
         record.filter(|entry| matches!(entry.kind, EntryKind::Called(kind) if kinds.contains(&kind))).collect()
     }
 
     async fn request(&self, entry: Option<&Entry>) -> Result<Told, Failure> {
         Ok(match entry {
-            Some(entry) => Told::request(self.log.kept(entry.call).await?),
+            Some(entry) => Told::request(self.run.log.kept(entry.call).await?),
             None => Told::text("(no further call)"),
         })
     }
@@ -215,34 +233,29 @@ impl Side<'_> {
     async fn reply(&self, entry: &Entry) -> Result<Told, Failure> {
         use plane_graph::event::{Answer, Kind};
         let Some(answered) = entry.answered else { return Ok(Told::text("(no reply yet)")) };
-        let event = self.log.event(answered).await?;
+        let event = self.run.log.event(answered).await?;
         Ok(match event.kind {
-            Kind::Answered { answer: Answer::Reply(_), .. } => Told::reply(self.log.kept_of(&event).await?),
+            Kind::Answered { answer: Answer::Reply(_), .. } => Told::reply(self.run.log.kept_of(&event).await?),
             Kind::Answered { answer: Answer::DigestOnly, .. } => Told::text(
-                self.log.kept_of(&event).await?.map_or(ERASED.into(), |it: plane_graph::Digest| it.to_string()),
+                self.run.log.kept_of(&event).await?.map_or(ERASED.into(), |it: plane_graph::Digest| it.to_string()),
             ),
             _ => Told::text("(cancelled)"),
         })
     }
 
     async fn output(&self) -> Result<Told, Failure> {
-        let mut bytes = Vec::new();
-        for entry in self.entries(&[CallKind::Note]) {
-            if let Some(call::Request::Note(Note::Stdout(more))) = self.log.kept(entry.call).await? {
-                bytes.extend_from_slice(&more);
-            }
-        }
+        let bytes = super::printed(&self.run.state, &self.run.log, self.step.last).await?;
         Ok(Told { text: String::from_utf8_lossy(&bytes).into(), gist: bytes })
     }
 
     async fn outcome(&self) -> Result<Told, Failure> {
-        let node = self.state.node(self.step.last);
+        let node = self.run.state.node(self.step.last);
         Ok(Told::text(match node.ended.and(node.outcome) {
             Some(seq) if node.status == NodeStatus::Done => {
-                self.log.kept(seq).await?.map_or(ERASED.into(), |it: Json| it.0)
+                self.run.log.kept(seq).await?.map_or(ERASED.into(), |it: Json| it.0)
             }
             Some(seq) => {
-                let message = self.log.kept(seq).await?.map_or(ERASED.into(), |it: Failure| it.message);
+                let message = self.run.log.kept(seq).await?.map_or(ERASED.into(), |it: Failure| it.message);
                 format!("{}: {message}", node.status.name())
             }
             None => format!("({})", node.status.name()),
@@ -250,8 +263,8 @@ impl Side<'_> {
     }
 }
 
-async fn compare(a: &Side<'_>, b: &Side<'_>) -> Result<Option<Mismatch>, Failure> {
-    let node = a.state.node(a.step.last);
+async fn compare(a: &Side<'_>, b: &Side<'_>, seen: &mut Seen) -> Result<Option<Mismatch>, Failure> {
+    let node = a.run.state.node(a.step.last);
     let differ = |seq, what: &str, call: Option<&Told>, [x, y]: [&Told; 2]| {
         (x.gist != y.gist).then(|| Mismatch {
             nodes: [Some(a.step.last), Some(b.step.last)],
@@ -266,7 +279,7 @@ async fn compare(a: &Side<'_>, b: &Side<'_>) -> Result<Option<Mismatch>, Failure
     if let found @ Some(_) = differ(seq, "input", None, [&input, &other]) {
         return Ok(found);
     }
-    let end = node.ended.map_or(a.state.len, |(seq, _)| seq);
+    let end = node.ended.map_or(a.run.state.len, |(seq, _)| seq);
     let [ours, theirs] = [a, b].map(|side| side.entries(&[CallKind::Effect, CallKind::Question, CallKind::Notify]));
     for index in 0..ours.len().max(theirs.len()) {
         let (x, y) = (ours.get(index), theirs.get(index));
@@ -279,6 +292,10 @@ async fn compare(a: &Side<'_>, b: &Side<'_>) -> Result<Option<Mismatch>, Failure
             return Ok(found);
         }
     }
+    if let Some(inner) = compare_child_runs(a, b, seen).await? {
+        let name = if inner.name == node.name { inner.name } else { format!("{}/{}", node.name, inner.name) };
+        return Ok(Some(Mismatch { nodes: [Some(a.step.last), Some(b.step.last)], name, seq: end, ..inner }));
+    }
     let (outcome, other) = (a.outcome().await?, b.outcome().await?);
     // A plain command has no result but what it prints.
     if node.parent.is_none() && outcome.text == "null" && other.text == "null" {
@@ -287,23 +304,73 @@ async fn compare(a: &Side<'_>, b: &Side<'_>) -> Result<Option<Mismatch>, Failure
     Ok(differ(end, "outcome", None, [&outcome, &other]))
 }
 
+/// The first difference between the child runs that two steps stand for.
+async fn compare_child_runs(a: &Side<'_>, b: &Side<'_>, seen: &mut Seen) -> Result<Option<Mismatch>, Failure> {
+    let [Some(x), Some(y)] = [a, b].map(|side| side.run.state.node(side.step.last).linked_run()) else {
+        return Ok(None);
+    };
+    if x == y || !seen.insert(x) {
+        return Ok(None);
+    }
+    let (Some(ours), Some(theirs)) = (a.run.child(x).await?, b.run.child(y).await?) else { return Ok(None) };
+    Ok(Box::pin(compare_runs(&ours, &theirs, seen)).await?.1.into_iter().next())
+}
+
+/// How many steps are alike, and the first difference in each of the others, earliest first.
+async fn compare_runs(a: &History, b: &History, seen: &mut Seen) -> Result<(u64, Vec<Mismatch>), Failure> {
+    let mut positions = Positions::new();
+    let (ours, mut theirs) = (steps(&a.state, &mut positions), steps(&b.state, &mut positions));
+    let (mut alike, mut differences) = (0, Vec::new());
+    for (position, step) in ours {
+        let side = Side { run: a, step };
+        let found = match theirs.remove(&position) {
+            Some(step) => compare(&side, &Side { run: b, step }, seen).await?,
+            None => Some(lone(&side, 0).await?),
+        };
+        alike += u64::from(found.is_none());
+        differences.extend(found);
+    }
+    for step in theirs.into_values() {
+        differences.push(lone(&Side { run: b, step }, 1).await?);
+    }
+    differences.sort_by_key(|found| found.seq);
+    Ok((alike, differences))
+}
+
 async fn lone(side: &Side<'_>, index: usize) -> Result<Mismatch, Failure> {
     let (seq, input) = side.input().await?;
     let (mut nodes, mut sides) = ([None; 2], ["(none)"; 2].map(String::from));
     (nodes[index], sides[index]) = (Some(side.step.last), shorten(&input.text, LONGEST_SHOWN));
-    let name = side.state.node(side.step.last).name.to_string();
+    let name = side.run.state.node(side.step.last).name.to_string();
     Ok(Mismatch { nodes, name, what: "node".into(), call: None, sides, seq })
 }
 
-async fn totals(History { state, log }: &History) -> Result<(Totals, String), Failure> {
-    let root = state.root().ok_or_else(|| Failure::error(format!("run {} has no nodes", log.run())))?;
-    let mut effects = BTreeMap::new();
+/// The effects, writes and recalled replies of a run and its child runs.
+async fn count_effects(run: &History, seen: &mut Seen) -> Result<[u64; 3], Failure> {
+    let (state, mut effects) = (&run.state, BTreeMap::new());
     for entry in state.nodes.iter().flat_map(|node| &node.record) {
         if entry.kind == EntryKind::Called(CallKind::Effect) {
             let is_own = |attempted| state.cuts.last().is_none_or(|cut| cut.at < attempted);
             *effects.entry(entry.call).or_insert(false) |= entry.is_write() && entry.attempted.is_some_and(is_own);
         }
     }
+    let writes = effects.values().filter(|&&is_write| is_write).count();
+    let mut counts = [effects.len(), writes, state.recalled.len()].map(|count| count as u64);
+    for child in state.child_runs().into_keys() {
+        if seen.insert(child)
+            && let Some(child) = run.child(child).await?
+        {
+            let more = Box::pin(count_effects(&child, seen)).await?;
+            counts = std::array::from_fn(|index| counts[index] + more[index]);
+        }
+    }
+    Ok(counts)
+}
+
+async fn totals(run: &History) -> Result<(Totals, String), Failure> {
+    let History { state, log } = run;
+    let root = state.root().ok_or_else(|| Failure::error(format!("run {} has no nodes", log.run())))?;
+    let [effects, writes, recalled] = count_effects(run, &mut Seen::new()).await?;
     let (summary, pin, account) = (state.summary(), state.plugin(root), &state.accounts[0]);
     let totals = Totals {
         id: log.run(),
@@ -312,16 +379,16 @@ async fn totals(History { state, log }: &History) -> Result<(Totals, String), Fa
         outcome: None,
         nodes: summary.nodes,
         failed_nodes: state.nodes.iter().filter(|node| node.status == NodeStatus::Failed).count() as u64,
-        effects: effects.len() as u64,
-        writes: effects.values().filter(|&&is_write| is_write).count() as u64,
-        recalled: state.recalled.len() as u64,
+        effects,
+        writes,
+        recalled,
         took_micros: summary.ended.unwrap_or(state.last_event_at).0.saturating_sub(summary.started.0),
         record_bytes: account.record_bytes,
         disk_bytes: account.disk_bytes,
         usage: summary.usage,
         models: state.outlays().into_iter().map(|outlay| outlay.model.into()).collect(),
     };
-    Ok((totals, Side { state, log, step: Step { first: root, last: root } }.outcome().await?.text))
+    Ok((totals, Side { run, step: Step { first: root, last: root } }.outcome().await?.text))
 }
 
 impl Request for Diff {
@@ -334,23 +401,8 @@ impl Request for Diff {
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Comparison, Failure> {
         let a = History::read(self.runs[0].log(&runtime.engine).await?).await?;
         let b = History::read(self.runs[1].log(&runtime.engine).await?).await?;
-        let mut positions = Positions::new();
-        let (ours, mut theirs) = (steps(&a.state, &mut positions), steps(&b.state, &mut positions));
-        let (mut alike, mut differences) = (0, Vec::new());
-        for (position, step) in ours {
-            let side = Side { state: &a.state, log: &a.log, step };
-            let found = match theirs.remove(&position) {
-                Some(step) => compare(&side, &Side { state: &b.state, log: &b.log, step }).await?,
-                None => Some(lone(&side, 0).await?),
-            };
-            alike += u64::from(found.is_none());
-            differences.extend(found);
-        }
-        for step in theirs.into_values() {
-            differences.push(lone(&Side { state: &b.state, log: &b.log, step }, 1).await?);
-        }
+        let (alike, mut differences) = compare_runs(&a, &b, &mut Seen::new()).await?;
         let differing = differences.len() as u64;
-        differences.sort_by_key(|found| found.seq);
         differences.truncate(self.most);
 
         let ((mut first, x), (mut second, y)) = (totals(&a).await?, totals(&b).await?);
