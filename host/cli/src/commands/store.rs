@@ -163,7 +163,7 @@ async fn erase_in(home: &Home, name: &str, request: &Erase) -> Result<Vec<Erased
 }
 
 fn describe(
-    ErasedRun { run, application, events, failure, left_in_structure }: &ErasedRun,
+    ErasedRun { run, application, events, files, failure, left_in_structure }: &ErasedRun,
     dry_run: bool,
 ) -> Vec<String> {
     let run = application.as_ref().map_or(run.to_string(), |name| format!("{run} of `{name}`"));
@@ -173,6 +173,7 @@ fn describe(
         None if dry_run => format!("run {run}: would erase {values}"),
         None => format!("run {run}: erased {values}"),
     }];
+    lines.extend(files.iter().map(|file| format!("  and {}", file.display())));
     lines.extend(failure.iter().flat_map(|failure| &failure.hint).map(|hint| format!("  {hint}")));
     lines.extend(
         left_in_structure.then(|| "  the text stays in a label, key or name; only purging the run removes it".into()),

@@ -41,8 +41,11 @@ pub struct Overlay {
 }
 
 impl Overlay {
+    /// Where in a home the overlays are.
+    pub const DIRECTORY: &str = "forks";
+
     pub fn new(home: &Path, run: RunId) -> Self {
-        Self { home: home.into(), within: Path::new("forks").join(run.to_string()) }
+        Self { home: home.into(), within: Path::new(Self::DIRECTORY).join(run.to_string()) }
     }
 
     /// It holds all that is kept for the fork outside the store.

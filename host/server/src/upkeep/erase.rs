@@ -2,7 +2,11 @@
 //!
 //! Invariant: a run that holds a chosen value and cannot be changed is reported, never passed over.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use plane_engine::{Auditor, Choice, Clock, Erasure, Log, SystemClock};
 use plane_graph::{
@@ -13,6 +17,7 @@ use plane_graph::{
 use plane_store::RunQuery;
 use serde::{Deserialize, Serialize};
 
+use super::fork_files;
 use crate::{
     Runtime,
     api::{Caller, Request},
@@ -20,7 +25,7 @@ use crate::{
     views::{Subject, find_node_in},
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Erase {
     /// By default, every run in the store.
     pub subject: Option<Subject>,
@@ -32,33 +37,31 @@ pub struct Erase {
     pub dry_run: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Erased {
     /// Those that had anything to erase.
     pub runs: Vec<ErasedRun>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ErasedRun {
     pub run: RunId,
     /// The application whose store has the run, where a client has searched several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub application: Option<String>,
     pub events: Vec<Seq>,
+    /// What goes of a fork's files outside the store.
+    pub files: Vec<PathBuf>,
     /// Why the values are still there.
     pub failure: Option<Failure>,
     /// The text is also in a label, a key or a person's name, where it stays.
     pub left_in_structure: bool,
 }
 
-impl Erased {
-    fn note(&mut self, run: RunId, plan: &Erasure) -> Option<&mut ErasedRun> {
+impl ErasedRun {
+    fn of(run: RunId, plan: &Erasure) -> Self {
         let (events, left_in_structure) = (plan.events.clone(), plan.is_in_structure);
-        if plan.batches.is_empty() && !left_in_structure {
-            return None;
-        }
-        self.runs.push(ErasedRun { run, application: None, events, failure: None, left_in_structure });
-        self.runs.last_mut()
+        Self { run, application: None, events, files: Vec::new(), failure: None, left_in_structure }
     }
 }
 
@@ -108,23 +111,30 @@ impl Erase {
         let (engine, mut erased) = (&runtime.engine, Erased::default());
         let mut seen: BTreeSet<RunId> = runs.iter().copied().collect();
         while let Some(run) = runs.pop() {
-            let plan =
-                match Erasure::plan(&Log::new(engine.store().clone(), run), &self.choice_for(top == Some(run))).await {
-                    Ok(plan) => plan,
-                    Err(failure) => {
-                        erased.runs.push(ErasedRun {
-                            run,
-                            application: None,
-                            events: Vec::new(),
-                            failure: Some(failure),
-                            left_in_structure: false,
-                        });
-                        continue;
-                    }
-                };
+            let choice = self.choice_for(top == Some(run));
+            let planned = async {
+                let plan = Erasure::plan(&Log::new(engine.store().clone(), run), &choice).await?;
+                Ok::<_, Failure>((plan, fork_files::chosen(runtime, run, &choice).await?))
+            };
+            let (plan, files) = match planned.await {
+                Ok(planned) => planned,
+                Err(failure) => {
+                    erased.runs.push(ErasedRun { failure: Some(failure), ..ErasedRun::of(run, &Erasure::default()) });
+                    continue;
+                }
+            };
             runs.extend(plan.children.iter().filter(|&&child| seen.insert(child)));
-            if let Some(entry) = erased.note(run, &plan).filter(|_| !self.dry_run && !plan.batches.is_empty()) {
-                entry.failure = engine.erase(run, plan, self.reason.as_deref(), by).await.err();
+            let (mut entry, has_any) = (ErasedRun::of(run, &plan), !plan.batches.is_empty() || !files.is_empty());
+            entry.files.clone_from(&files);
+            if has_any && !self.dry_run {
+                let erasing = async {
+                    engine.erase(run, plan, self.reason.as_deref(), by).await?;
+                    fork_files::remove(files).await
+                };
+                entry.failure = erasing.await.err();
+            }
+            if has_any || entry.left_in_structure {
+                erased.runs.push(entry);
             }
         }
         // Also if nothing was left to erase, since a crash may have come just before this.
@@ -149,7 +159,9 @@ impl Erase {
             let log = Log::new(before.clone(), run);
             let plan = Erasure::plan(&log, &self.choice_for(run == subject)).await?;
             reached.extend(&plan.children);
-            erased.note(run, &plan);
+            if !plan.batches.is_empty() || plan.is_in_structure {
+                erased.runs.push(ErasedRun::of(run, &plan));
+            }
             if !plan.events.is_empty() {
                 let ((kind, value), seq) = (plan.record(self.reason.as_deref()), plan.head.len);
                 let time = time.max(log.event(seq - 1).await?.time);
