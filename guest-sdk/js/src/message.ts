@@ -6,7 +6,8 @@ import { Failure, invalid } from "./failure.js";
 import { checkOptions, host, timeoutOf } from "./host.js";
 import { encode } from "./json.js";
 import { report } from "./report.js";
-import { nextMessage } from "./runtime/loop.js";
+import { Contender } from "./runtime/contest.js";
+import { type Interest, nextMessage } from "./runtime/loop.js";
 import { type Parsed, type Schema, check } from "./schema.js";
 
 /** The schema of each command's body, by the command's name. */
@@ -25,18 +26,29 @@ export type Message<Of extends Commands> = {
 interface Options {
   /** Milliseconds, after which it gives `undefined`. */
   timeout?: number | undefined;
-  /** Withdraws the wait, which would otherwise take the next command even after losing a `Promise.race`. */
+  /** Withdraws the wait. */
   signal?: AbortSignal | undefined;
 }
 
-/** Waits for the next of the `commands` that the node declares. */
+/**
+ * Waits for the next of the `commands` that the node declares. If it loses a `Promise.race`, it takes no
+ * command until it is awaited again.
+ */
 export function receive<Of extends Commands>(commands: Of, options?: Omit<Options, "timeout">): Promise<Message<Of>>;
 export function receive<Of extends Commands>(commands: Of, options: Options): Promise<Message<Of> | undefined>;
-export async function receive(commands: Commands, options: Options = {}): Promise<Message<Commands> | undefined> {
+export function receive(commands: Commands, options: Options = {}): Promise<Message<Commands> | undefined> {
+  const interest: Interest = { isWanted: true };
+  return new Contender(take(commands, options, interest), (isWanted) => {
+    interest.isWanted = isWanted;
+    interest.changed?.();
+  });
+}
+
+async function take(commands: Commands, options: Options, interest: Interest): Promise<Message<Commands> | undefined> {
   checkOptions(options, ["timeout", "signal"]);
   if (typeof commands !== "object") throw invalid("`receive` needs the commands that the node declares");
   for (;;) {
-    const message = await nextMessage(timeoutOf(options.timeout), options.signal);
+    const message = await nextMessage(timeoutOf(options.timeout), options.signal, interest);
     if (message === undefined) return undefined;
     const { id, name } = message;
     if (!Object.hasOwn(commands, name)) {

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::Idioms;
+use crate::support::wait_until;
 
 #[test]
 fn promise_all_runs_children_in_parallel_across_a_crash() {
@@ -40,6 +41,38 @@ fn a_forgotten_await_loses_neither_work_nor_a_failure() {
     let run = it.start("forget_to_await", json!({ "jobs": [{ "value": 1, "fails": true }] }), &[]);
     it.fails(&run, "error", "job 1 failed");
     it.fails(&it.start("never_await", json!({}), &[]), "error", "job 1 failed");
+}
+
+#[test]
+fn only_a_rejection_that_nothing_handles_fails_the_node() {
+    let it = Idioms::new();
+    for lingers in [true, false] {
+        let start = |name| it.start("loose_end", json!({ "name": name, "lingers": lingers }), &[]);
+        it.fails(&start("bug"), "panic", "nothing awaited it: TypeError");
+        it.fails(&start("child"), "error", "job 1 failed");
+        for name in ["caught", "raced"] {
+            assert_eq!(it.result(&start(name)), "fine");
+        }
+    }
+}
+
+#[test]
+fn a_receive_that_lost_a_race_takes_no_message() {
+    let it = Idioms::new();
+    let ping_while_held = |run: &str| {
+        it.home.wait_for_pending(1);
+        let sender = it.home.spawn(&["send", run, "ping"]);
+        wait_until("the message to come", || it.home.plane(&["events", run]).ok().stdout.contains("delivered"));
+        it.answer("job 0?", "go");
+        sender.finish().ok().stdout.trim().to_owned()
+    };
+    for how in ["plain", "tagged"] {
+        let run = it.start("lose_races", json!({ "how": how }), &[]);
+        assert_eq!(ping_while_held(&run), r#""fresh""#);
+        assert_eq!(it.home.plane(&["send", &run, "ping"]).ok().json(), "kept");
+        it.result(&run);
+    }
+    assert_eq!(ping_while_held(&it.start("tie", json!({}), &[])), r#""once""#);
 }
 
 #[test]

@@ -88,3 +88,41 @@ const MISTAKES = {
 };
 
 export const mistake = node(({ name }) => MISTAKES[name]());
+
+const contestants = {
+  plain: (received) => received,
+  tagged: (received) => received.then((message) => message).finally(() => {}),
+};
+
+/** Each round's `receive` loses to a timer, and a child then holds the node up while the message comes. */
+export const lose_races = node({ commands }, async ({ how }) => {
+  const kept = receive(commands);
+  for (const received of [kept, receive(commands), kept]) await Promise.race([contestants[how](received), sleep(1)]);
+  await call(work, { value: 0, waits: true });
+  (await receive(commands)).reply("fresh");
+  (await kept).reply("kept");
+});
+
+/** The timer and the message are both ready when the node next looks. */
+export const tie = node({ commands }, async () => {
+  const job = call(work, { value: 1, waits: true }).then();
+  const race = Promise.race([sleep(1), receive(commands)]);
+  await ask("job 0?");
+  const winner = await race;
+  (winner ?? (await receive(commands))).reply("once");
+  await job;
+});
+
+const LOOSE_ENDS = {
+  bug: async () => (await call(work, { value: null })).total,
+  child: () => call(work, { value: 1, fails: true }).then(),
+  caught: () => call(work, { value: 1, fails: true }).catch(() => {}),
+  raced: () => Promise.race([Promise.resolve(), call(work, { value: 1, fails: true })]),
+};
+
+/** Starts something that it does not await, and then does more or returns at once. */
+export const loose_end = node(async ({ name, lingers }) => {
+  LOOSE_ENDS[name]();
+  if (lingers) await call(work, { value: 0 }).then(() => call(work, { value: 0 }));
+  return "fine";
+});

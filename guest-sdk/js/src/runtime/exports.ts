@@ -15,6 +15,7 @@ import { type Schema, check, jsonSchema } from "../schema.js";
 import * as files from "./files.js";
 import { fail, leftovers, wake } from "./loop.js";
 import { rehearse } from "./rehearsal.js";
+import { unlessRejected, watchRejections } from "./rejections.js";
 
 /** What the builder's entry module fills in. */
 interface Loaded {
@@ -101,6 +102,7 @@ const REHEARSAL = "";
 
 /** The interface `plane:node/nodes`. `schemas` are known to check `{}` at once and without the host. */
 export function exportsOf(plugin: () => Plugin | Promise<Plugin>, schemas: Schema[] = []): object {
+  watchRejections();
   return {
     async describe(): Promise<string> {
       try {
@@ -121,7 +123,7 @@ export function exportsOf(plugin: () => Plugin | Promise<Plugin>, schemas: Schem
         const outcome = andThen(plugin(), ({ nodes }: Plugin) => {
           const node = nodes.get(name);
           if (node === undefined) throw invalid(`this plugin has no node \`${name}\``);
-          return runNode(node, json);
+          return andThen(runNode(node, json), unlessRejected<Outcome>);
         });
         if (!(outcome instanceof Promise)) return outcome;
         // So that a promise which never settles is noticed.

@@ -1,7 +1,9 @@
-// Replaces the engine's globals that wait with ones on the node's own loop, and adds `process`.
+// Replaces the engine's globals that wait with ones on the node's own loop, has races withdraw
+// the waits that lose them, and adds `process`.
 
 import { getEnvironment } from "wasi:cli/environment@0.2.9";
 
+import { Contender } from "./contest.js";
 import { fetch } from "./fetch.js";
 import { requireLive } from "./freezing.js";
 import { fail, startTimer } from "./loop.js";
@@ -85,6 +87,10 @@ Object.assign(globalThis, {
   clearInterval: clear,
   clearImmediate: clear,
 });
+
+for (const name of ["race", "any"] as const) {
+  Object.defineProperty(Promise, name, { value: Contender.claiming(Promise[name]) });
+}
 
 AbortSignal.timeout = (milliseconds: number): AbortSignal => {
   const controller = new AbortController();

@@ -66,7 +66,7 @@ function advance(): boolean {
   if (engineTasks > 0) return true;
   const timer = timers.earliest();
   const awaitsChildren = children.joins.size > 0;
-  const awaitsMessage = receivers.size > 0 && !ending;
+  const awaitsMessage = wantsMessage();
   if (blockingCalls.length > 0) blockingCalls.shift()?.();
   else if (children.hasOverdue()) children.takeNext();
   else if (exchanges.size > 0 || (awaitsChildren && (timer || awaitsMessage))) pollAll(timer, awaitsMessage);
@@ -86,11 +86,16 @@ function pollAll(timer: timers.Timer | undefined, awaitsMessage: boolean): void 
   const own = new Map<Pollable, () => void>();
   if (timer) own.set(subscribeInstant(timer.due), timers.fireEarliest);
   if (children.joins.size > 0) own.set(childEnded(), children.takeNext);
-  if (awaitsMessage) own.set(messageArrived(), () => void (receivers.size > 0 && deliver(0)));
+  // In a turn of its own, since whatever else is ready may decide the receiver's race.
+  if (awaitsMessage) own.set(messageArrived(), () => void blockingCalls.push(() => wantsMessage() && deliver(0)));
   const pollables = [...exchanges.keys(), ...own.keys()];
   const ready = Array.from(poll(pollables), (index) => pollables[index] as Pollable);
   for (const pollable of own.keys()) pollable[Symbol.dispose]();
   for (const pollable of ready) (exchanges.get(pollable) ?? own.get(pollable))?.();
+}
+
+function wantsMessage(): boolean {
+  return receivers.size > 0 && !ending;
 }
 
 function deliver(timeout: number | undefined): boolean {
@@ -125,16 +130,9 @@ export function successes<T>(ids: number[], need: number, shape: (results: Map<n
       results: new Map(),
       firstFailure: undefined,
       resolve: (results) => resolve(shape(results)),
-      reject: (failure) => (ending && failure.kind !== "cancelled" ? failLate(failure) : reject(failure)),
+      reject,
     });
   });
-}
-
-/** The engine does not tell of unhandled rejections, and by now it is unlikely that anything is listening. */
-function failLate(failure: Failure): never {
-  const late = failure.context("a child failed after its parent's function had returned");
-  late.hint ??= "await every child, or join them with plane's `all` or `race`, which cancel the rest";
-  return fail(late);
 }
 
 /** Makes a call that blocks the whole node, once the rest of its code has got as far as it can. */
@@ -167,11 +165,23 @@ function abortable<T>(signal: AbortSignal | undefined, begin: (settle: Settle<T>
   });
 }
 
-export function nextMessage(timeout: number | undefined, signal?: AbortSignal): Promise<wait.Message | undefined> {
+/** Whether anything would see a message. `changed` is called when that changes. */
+export interface Interest {
+  isWanted: boolean;
+  changed?: (() => void) | undefined;
+}
+
+export function nextMessage(
+  timeout: number | undefined,
+  signal: AbortSignal | undefined,
+  interest: Interest,
+): Promise<wait.Message | undefined> {
   return abortable(signal, (receiver) => {
     const timer = timeout === undefined ? undefined : timers.add(timeout, () => receiver.resolve(undefined), undefined);
-    receivers.add(receiver);
+    interest.changed = () => void (interest.isWanted ? receivers.add(receiver) : receivers.delete(receiver));
+    interest.changed();
     return () => {
+      interest.changed = undefined;
       receivers.delete(receiver);
       if (timer) timers.remove(timer);
     };
