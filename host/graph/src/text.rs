@@ -1,9 +1,20 @@
-//! Pieces of messages that several layers need.
+//! The text of a file, and pieces of messages, as several layers need them.
 //!
 //! Invariant: what comes out of [`safe`] is one line that cannot move the cursor, change colours,
 //! reorder what is around it or hide a part of itself.
 
 use std::{borrow::Cow, time::Duration};
+
+use crate::Failure;
+
+/// What a person saved as UTF-8 or, with a byte-order mark, as UTF-16. The failure repeats none of it.
+pub fn decode(file: &[u8]) -> Result<Cow<'_, str>, Failure> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(file);
+    // UTF-16 without its mark passes for UTF-8 that is full of NULs.
+    let Some(at) = text.find(if is_malformed { char::REPLACEMENT_CHARACTER } else { '\0' }) else { return Ok(text) };
+    let line = text[..at].matches('\n').count() + 1;
+    Err(Failure::invalid(format!("line {line} is not UTF-8 text")).hint("save it as UTF-8"))
+}
 
 /// A hint for a name that is not among `known`: the nearest spelling, or else the choices.
 pub fn suggest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {

@@ -11,7 +11,7 @@ use std::{
 use plane_graph::{
     Digest, Failure,
     key::{Key, PublicKey},
-    text::{shorten, suggest},
+    text::{decode, shorten, suggest},
 };
 use serde::Serialize;
 use tempfile::NamedTempFile;
@@ -132,11 +132,9 @@ impl Keys {
 
 /// No message repeats what the file holds.
 fn read(path: &Path) -> Result<[u8; 32], Failure> {
-    let text = fs::read(path).map_err(io_failure("read", path))?;
-    String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').trim().parse().map(|Digest(bytes)| bytes).map_err(
-        |_| {
-            Failure::error(format!("{} is damaged: a key is 64 hexadecimal digits", path.display()))
-                .hint("copy it from a backup; or move it aside, and a new key signs from now on")
-        },
-    )
+    let bytes = fs::read(path).map_err(io_failure("read", path))?;
+    decode(&bytes).unwrap_or_default().trim().parse().map(|Digest(bytes)| bytes).map_err(|_| {
+        Failure::error(format!("{} is damaged: a key is 64 hexadecimal digits", path.display()))
+            .hint("copy it from a backup; or move it aside, and a new key signs from now on")
+    })
 }

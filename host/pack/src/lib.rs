@@ -87,6 +87,16 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     saved.map_err(io_failure("write", path))
 }
 
+/// None if there is no such file.
+fn read_text(path: &Path) -> Result<Option<String>, Failure> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read.map_err(io_failure("read", path))?,
+    };
+    let text = plane_graph::text::decode(&bytes).map_err(|failure| failure.context(path.display()))?;
+    Ok(Some(text.into()))
+}
+
 /// For `map_err`: "cannot `verb` `path`: why".
 pub fn io_failure(verb: &str, path: &Path) -> impl Fn(io::Error) -> Failure {
     move |error| Failure::error(format!("cannot {verb} `{}`: {error}", path.display()))

@@ -4,7 +4,6 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
     path::{Component, Path, PathBuf},
 };
 
@@ -19,6 +18,7 @@ use toml::Spanned;
 use crate::{
     io_failure,
     pack::About,
+    read_text,
     request::{Kind, Request},
 };
 
@@ -83,10 +83,7 @@ impl Manifest {
     /// A project need not have one.
     pub fn read(directory: &Path) -> Result<Self, Failure> {
         let file = directory.join(FILE);
-        let text = match fs::read_to_string(&file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
-            read => read.map_err(io_failure("read", &file))?,
-        };
+        let Some(text) = read_text(&file)? else { return Ok(Self::default()) };
         let at = |offset: usize, failure: Failure| {
             let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
             failure.context(format_args!("{}:{line}", file.display()))

@@ -206,9 +206,7 @@ pub fn contents(given: &str) -> Result<Vec<u8>, Failure> {
 
 /// The JSON that `JSON`, `@FILE` or `-` stands for.
 pub fn document(given: &str) -> Result<Json, Failure> {
-    let text = String::from_utf8(contents(given)?)
-        .map_err(|_| Failure::invalid("it is not UTF-8 text").hint("save it as UTF-8, not as UTF-16 or a code page"))?;
-    let json = Json(text.trim_start_matches('\u{feff}').trim().into());
+    let json = Json(plane_graph::text::decode(&contents(given)?)?.trim().into());
     let hint = match std::path::Path::new(given).is_file() {
         true => format!("to read the file, write `@{given}`"),
         false => "give JSON, in single quotes in a shell, or `@FILE`, or `-` for standard input".into(),

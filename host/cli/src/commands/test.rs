@@ -96,7 +96,7 @@ impl Args {
 }
 
 async fn play(stage: &Stage, target: &Target, file: &Path) -> Result<(), Failure> {
-    let case = Case::parse(&fs::read_to_string(file).map_err(io_failure("read", file))?)?;
+    let case = Case::parse(&fs::read(file).map_err(io_failure("read", file))?)?;
     let node = target.node(case.node.as_deref())?;
     let nothing = if target.main.description.command { "[]" } else { "{}" };
     let input = case.input.clone().map_or(Json(nothing.into()), Json::from);

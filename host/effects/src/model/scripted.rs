@@ -7,7 +7,7 @@ use std::{path::Path, time::Duration};
 use plane_graph::{
     Digest, Failure,
     model::{Chat, Embeddings, Role, Usage},
-    text::shorten,
+    text::{decode, shorten},
     usage::{Consumed, Meter},
 };
 use serde::Deserialize;
@@ -53,14 +53,14 @@ async fn read(file: &Path) -> Result<Vec<Line>, Failure> {
         Failure::invalid(format!("cannot read {}: {why}", file.display()))
             .hint(r#"it is a JSON array of replies, like ["Hello.", {"when": "bye", "text": "Goodbye."}]"#)
     };
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     let opened = tokio::fs::File::open(file).await.map_err(|error| unreadable(&error))?;
-    opened.take(LARGEST_FILE + 1).read_to_string(&mut text).await.map_err(|error| unreadable(&error))?;
-    if text.len() as u64 > LARGEST_FILE {
+    opened.take(LARGEST_FILE + 1).read_to_end(&mut bytes).await.map_err(|error| unreadable(&error))?;
+    if bytes.len() as u64 > LARGEST_FILE {
         return Err(unreadable(&"it is larger than 16 MiB"));
     }
-    let lines: Vec<Value> =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| unreadable(&error))?;
+    let text = decode(&bytes).map_err(|failure| failure.context(file.display()))?;
+    let lines: Vec<Value> = serde_json::from_str(&text).map_err(|error| unreadable(&error))?;
     let line = |(number, line)| match line {
         Value::String(text) => Ok(Line { text, ..Line::default() }),
         other => serde_json::from_value(other).map_err(|error| unreadable(&format_args!("reply {number}: {error}"))),

@@ -42,8 +42,7 @@ impl SecretValue {
         if bytes.len() > LONGEST {
             return Err(format!("it is longer than {LONGEST} bytes"));
         }
-        let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")?;
-        match text.trim_start_matches('\u{feff}').trim() {
+        match plane_graph::text::decode(bytes).map_err(|_| "it is not UTF-8 text")?.trim() {
             "" => Err("it is empty".into()),
             value if value.contains(['\n', '\r']) => Err("it has more than one line".into()),
             value if value.contains(char::is_control) => Err("it holds a control character".into()),

@@ -3,13 +3,13 @@
 //! Invariant: a plugin carries `.py` files and what `include` names. Data and secrets that lie beside
 //! the source stay out of it.
 
-use std::{fs, io, path::Path};
+use std::{fs, path::Path};
 
 use plane_graph::{Failure, source::Source};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Project, io_failure};
+use crate::{Project, io_failure, read_text};
 
 pub const FILE: &str = "pyproject.toml";
 
@@ -48,10 +48,7 @@ pub struct Plane {
 impl Settings {
     pub fn read(project: &Project) -> Result<Self, Failure> {
         let file = project.directory.join(FILE);
-        let text = match fs::read_to_string(&file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
-            read => read.map_err(io_failure("read", &file))?,
-        };
+        let Some(text) = read_text(&file)? else { return Ok(Self::default()) };
         toml::from_str(&text).map_err(|error| {
             let before = text.bytes().take(error.span().map_or(0, |span| span.start));
             let line = before.filter(|&byte| byte == b'\n').count() + 1;

@@ -2,8 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    env, fs,
-    io::{self, Write},
+    env,
+    io::Write,
     path::PathBuf,
     process::{Command, Stdio},
 };
@@ -13,7 +13,7 @@ use plane_graph::Failure;
 use serde::Deserialize;
 
 use super::reference::DOCKER_HUB;
-use crate::io_failure;
+use crate::read_text;
 
 pub enum Credential {
     /// `USER:PASSWORD` in Base64.
@@ -48,11 +48,8 @@ pub fn find(host: &str) -> Result<Option<Credential>, Failure> {
     let directory = env::var_os("DOCKER_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
     let Some(directory) = directory.or_else(|| Some(env::home_dir()?.join(".docker"))) else { return Ok(None) };
     let path = directory.join("config.json");
-    let text = match fs::read_to_string(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        read => read.map_err(io_failure("read", &path))?,
-    };
-    let config: Config = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+    let Some(text) = read_text(&path)? else { return Ok(None) };
+    let config: Config = serde_json::from_str(&text).map_err(|error| {
         Failure::invalid(format!("`{}` is malformed at line {}", path.display(), error.line())).hint("log in again")
     })?;
     let server = if host == DOCKER_HUB { "https://index.docker.io/v1/" } else { host };

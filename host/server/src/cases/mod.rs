@@ -145,8 +145,8 @@ fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> R
 }
 
 impl Case {
-    pub fn parse(text: &str) -> Result<Self, Failure> {
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+    pub fn parse(file: &[u8]) -> Result<Self, Failure> {
+        serde_json::from_str(&plane_graph::text::decode(file)?).map_err(|error| {
             let (message, line) = (error.to_string(), error.line());
             let mut names = message.split('`').skip(1).step_by(2);
             match message.starts_with("unknown field").then(|| names.next()).flatten() {

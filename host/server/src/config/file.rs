@@ -12,7 +12,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use plane_graph::{Failure, seam::NodeContext};
+use plane_graph::{Failure, seam::NodeContext, text::decode};
 
 use super::Config;
 
@@ -81,8 +81,8 @@ impl ConfigFile {
                 Err(unreadable(&"it is larger than 1 MiB", "put large data in a file, and grant that"))
             }
             Ok(_) => {
-                let text = str::from_utf8(&bytes).map_err(|_| unreadable(&"it is not UTF-8", "save it as UTF-8"))?;
-                Config::parse(&self.path, text)
+                let text = decode(&bytes).map_err(|failure| failure.context(self.path.display()))?;
+                Config::parse(&self.path, &text)
             }
         }
     }
