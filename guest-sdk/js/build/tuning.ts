@@ -3,6 +3,8 @@
 //
 // Invariant: each change must find its place, so another version of the tool fails here and not in a node.
 
+import { pathToFileURL } from "node:url";
+
 import { toolFile } from "./places.js";
 
 interface Splicer {
@@ -72,7 +74,7 @@ function withoutHeapLimit(engine: Buffer): Buffer {
 
 export async function tuneComponentize(): Promise<void> {
   const module = toolFile("@bytecodealliance/componentize-js/lib/spidermonkey-embedding-splicer.js");
-  const { splicer } = (await import(module)) as { splicer: Splicer };
+  const { splicer } = (await import(pathToFileURL(module).href)) as { splicer: Splicer };
   const { spliceBindings, stubWasi } = splicer;
   // Every import slows each node's start, and only the SDK, not the engine beneath it, needs files.
   splicer.stubWasi = (wasm, features) => stubWasi(wasm, features, "package plane:js; world engine {}");

@@ -34,6 +34,12 @@ impl Language for C {
     }
 
     fn build(&self, project: &Project, _: Purpose, cache: &Cache) -> Result<PathBuf, Failure> {
+        // LLVM puts a random letter in the place of each, even in the directory of a temporary file.
+        if cache.directory().to_string_lossy().contains('%') {
+            let place = cache.directory().display();
+            return Err(Failure::error(format!("the C compiler cannot work in `{place}`, whose path holds a `%`"))
+                .hint("set PLANE_HOME to a path without one"));
+        }
         let sdk = project.directory.join(SDK_DIRECTORY);
         let (binding, header) = (sdk.join("plane.c"), sdk.join("plane.h"));
         let (is_plugin, file) = (binding.is_file(), project.wasm_name());
