@@ -14,8 +14,8 @@ use crate::support::{Response, TestHome, TestServer, full, guest, repository};
 
 const START: usize = 14;
 const BATCH: u8 = 2;
-const CHUNK: u8 = 3;
-const PLUGIN: u8 = 4;
+pub const CHUNK: u8 = 3;
+pub const PLUGIN: u8 = 4;
 
 type Frame = (u8, Vec<u8>);
 
@@ -32,7 +32,7 @@ fn frames(file: &[u8]) -> Vec<Frame> {
 }
 
 /// With a true hash at its end, so that only the deeper checks can object.
-fn assemble(frames: &[Frame]) -> Vec<u8> {
+pub fn assemble(frames: &[Frame]) -> Vec<u8> {
     let put =
         |file: Vec<u8>, (kind, body): &Frame| [&file, &[*kind][..], &(body.len() as u32).to_le_bytes(), body].concat();
     let file = frames.iter().fold(b"plane-export\n\x01".to_vec(), put);
@@ -46,7 +46,7 @@ fn batch(body: &[u8]) -> chain::Batch {
     chain::Batch { first: number(0), head, bytes: body[48..].to_vec().into() }
 }
 
-fn batch_frame(chain::Batch { first, head, bytes }: chain::Batch) -> Frame {
+pub fn batch_frame(chain::Batch { first, head, bytes }: chain::Batch) -> Frame {
     (BATCH, [&first.to_le_bytes()[..], &head.len.to_le_bytes(), &head.hash.0, &bytes].concat())
 }
 

@@ -3,6 +3,8 @@
 mod backups;
 mod erasing;
 mod exports;
+mod fuzz;
+mod families;
 mod outputs;
 mod releases;
 mod seals;

@@ -16,7 +16,7 @@ use super::{Answered, Caller, Mode};
 const NOTICEABLE: Duration = Duration::from_millis(10);
 /// Readings between two recorded times go up by a microsecond each, but a loop that only reads the
 /// clock must not run ahead of real time.
-const MOST_DERIVED_MICROS: u64 = 1000;
+const MOST_DERIVED: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy)]
 pub(super) struct NodeClock {
@@ -58,8 +58,8 @@ impl Caller {
             let mut run = self.run.lock();
             run.note(self.node, Kind::Called(CallKind::Clock(self.clock.reads)));
             self.clock.move_to(run.state.last_event_at);
-        } else if self.clock.shown.0 < self.clock.recorded.0 + MOST_DERIVED_MICROS {
-            self.clock.shown.0 += 1;
+        } else if self.clock.shown.since(self.clock.recorded) < MOST_DERIVED {
+            self.clock.shown.0 = self.clock.shown.0.saturating_add(1);
         }
         Ok(Reply::Time(self.clock.shown))
     }

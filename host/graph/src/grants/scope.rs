@@ -122,9 +122,11 @@ enum Hosts {
 
 impl Hosts {
     fn parse(text: &str) -> Result<Self, String> {
-        let one = |text: &str| match Host::parse(text).map(address::canonical) {
-            Ok(Host::Domain(name)) if !name.split('.').all(is_label) => Err(format!("`{text}` is not a host name")),
-            parsed => parsed.map_err(|error| format!("`{text}` is not a host: {error}")),
+        // With two final dots, `127.0.0.1..` would pass for a name, and be stored as an address.
+        let is_name = |name: &str| name.strip_suffix('.').unwrap_or(name).split('.').all(is_label);
+        let one = |text: &str| match Host::parse(text) {
+            Ok(Host::Domain(name)) if !is_name(&name) => Err(format!("`{text}` is not a host name")),
+            parsed => parsed.map(address::canonical).map_err(|error| format!("`{text}` is not a host: {error}")),
         };
         match text.strip_prefix("*.") {
             None if text == "*" => Ok(Self::Public),

@@ -84,6 +84,7 @@ fn a_mistyped_grant_names_the_fix() {
         ("example.com/a?b", "query"),
         ("example.com/a/../b", "`..`"),
         ("", "not a host"),
+        ("127.0.0.1..", "not a host name"),
     ] {
         let failure = NetGrant::parse(spec, false).unwrap_err();
         assert!(format!("{failure} {:?}", failure.hint).contains(expected), "{spec}: {failure:?}");

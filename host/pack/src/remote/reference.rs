@@ -46,11 +46,10 @@ impl Reference {
             return Err(wrong("its tag or digest is malformed"));
         }
         let host = host.to_ascii_lowercase();
+        let is_in_host = |it: char| it.is_ascii_alphanumeric() || ".-_:[]".contains(it);
         let (server, library) = match &*host {
             DOCKER_HUB => ("registry-1.docker.io", if repository.contains('/') { "" } else { "library/" }),
-            host if (host.contains(['.', ':']) || host == "localhost") && !host.contains(['?', '#', '\\']) => {
-                (host, "")
-            }
+            host if (host.contains(['.', ':']) || host == "localhost") && host.chars().all(is_in_host) => (host, ""),
             _ => return Err(wrong("it does not start with a host")),
         };
         let repository = format!("{library}{repository}");

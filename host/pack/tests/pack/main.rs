@@ -1,6 +1,7 @@
 //! What a stranger can put in a pack, a manifest or a reference.
 
 mod files;
+mod fuzz;
 mod requests;
 
 use proptest::test_runner::{Config, RngSeed};

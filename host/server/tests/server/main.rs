@@ -1,3 +1,4 @@
 mod config;
 mod drawing;
+mod fuzz;
 mod schedule;

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod counting;
+mod fuzz;
 mod properties;
 mod redaction;
 mod samples;

@@ -1,6 +1,6 @@
 //! A synthetic file for each source, with the traps of its format.
 
-use std::{fs::File, io::Write, sync::Arc};
+use std::{fs::File, io::Write, path::PathBuf, sync::Arc};
 
 use parquet::{
     data_type::{ByteArray, ByteArrayType},
@@ -13,8 +13,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Rig, lines, skipped, totals};
 
-#[test]
-fn jsonl_takes_each_providers_own_shapes() {
+pub fn provider_shapes() -> [Value; 5] {
     let user = json!([{ "role": "user", "content": "Weather in Oslo?" }]);
     let call = json!({ "id": "c", "function": { "name": "weather", "arguments": "{\"city\":\"Oslo\"}" } });
     let block = json!({ "type": "tool_use", "id": "c", "name": "weather", "input": { "city": "Oslo" } });
@@ -22,7 +21,7 @@ fn jsonl_takes_each_providers_own_shapes() {
         json!({ "type": "function_call", "call_id": "c", "name": "weather", "arguments": "{\"city\":\"Oslo\"}" });
     let part = json!({ "functionCall": { "name": "weather", "args": { "city": "Oslo" } } });
     let bedrock = json!({ "toolUse": { "toolUseId": "c", "name": "weather", "input": { "city": "Oslo" } } });
-    let shapes = [
+    [
         json!({ "request": { "messages": user }, "response": {
             "choices": [{ "message": { "role": "assistant", "tool_calls": [call] } }],
             "usage": { "prompt_tokens": 100, "completion_tokens": 9, "prompt_tokens_details": { "cached_tokens": 60 } } } }),
@@ -35,8 +34,12 @@ fn jsonl_takes_each_providers_own_shapes() {
             "usageMetadata": { "promptTokenCount": 100, "candidatesTokenCount": 4, "thoughtsTokenCount": 5, "cachedContentTokenCount": 60 } } }),
         json!({ "request": { "messages": user }, "response": { "output": { "message": { "role": "assistant", "content": [bedrock] } },
             "usage": { "inputTokens": 40, "cacheReadInputTokens": 60, "outputTokens": 9 } } }),
-    ];
-    for shape in shapes {
+    ]
+}
+
+#[test]
+fn jsonl_takes_each_providers_own_shapes() {
+    for shape in provider_shapes() {
         let rig = Rig::new();
         let found = rig.import_lines(Format::Jsonl, std::slice::from_ref(&shape));
         assert_eq!((totals(&found), &found["cache_read_tokens"]), (json!([1, 1, 100, 9]), &json!(60)), "{shape}");
@@ -55,7 +58,7 @@ fn a_conversation_that_is_logged_as_it_grows_counts_each_reply_once_with_unknown
     assert_eq!((totals(&found), &found["unknown_usage_calls"]), (json!([2, 0, null, null]), &json!(2)));
 }
 
-fn span(id: &str, parent: &str, attributes: Value) -> Value {
+pub fn span(id: &str, parent: &str, attributes: Value) -> Value {
     let typed = |value: &Value| {
         if value.is_string() { json!({ "stringValue": value }) } else { json!({ "intValue": value.to_string() }) }
     };
@@ -89,8 +92,8 @@ fn otlp_counts_the_innermost_span_though_its_wrappers_come_in_another_import() {
     assert_eq!(rig.cases()[0]["request"]["messages"][11]["text"], "message 11");
 }
 
-#[test]
-fn langfuse_gives_the_same_from_a_download_and_from_a_table() {
+/// A download, the same on one line, and a table.
+pub fn langfuse_files() -> [Vec<u8>; 3] {
     let usage =
         json!({ "input": 10, "input_cached_tokens": 30, "output": 2, "output_reasoning_tokens": 3, "total": 45 });
     let observation = |id, parent, kind| json!({ "id": id, "traceId": "t", "parentObservationId": parent, "type": kind, "input": "Hello", "usageDetails": usage });
@@ -103,17 +106,19 @@ fn langfuse_gives_the_same_from_a_download_and_from_a_table() {
             .unwrap();
     }
     let download = json!({ "trace": { "id": "t", "observations": all }, "observations": all });
-    let files = [format!("{download:#}").into_bytes(), download.to_string().into_bytes(), table.into_inner().unwrap()];
-    for contents in files {
+    [format!("{download:#}").into_bytes(), download.to_string().into_bytes(), table.into_inner().unwrap()]
+}
+
+#[test]
+fn langfuse_gives_the_same_from_a_download_and_from_a_table() {
+    for contents in langfuse_files() {
         let rig = Rig::new();
         let found = rig.import(Format::Langfuse, &rig.write("export", contents));
         assert_eq!((totals(&found), skipped(&found)), (json!([1, 0, 40, 5]), vec![]));
     }
 }
 
-#[test]
-fn parquet_is_read_alone_and_from_a_zip() {
-    let rig = Rig::new();
+pub fn parquet_file(rig: &Rig) -> PathBuf {
     let path = rig.write("traces.parquet", "");
     let columns =
         [("prompt", ["a", "b"]), ("response", ["c", "d"]), ("usage", [r#"{"input_tokens":7,"output_tokens":1}"#; 2])];
@@ -128,6 +133,13 @@ fn parquet_is_read_alone_and_from_a_zip() {
     }
     group.close().unwrap();
     writer.close().unwrap();
+    path
+}
+
+#[test]
+fn parquet_is_read_alone_and_from_a_zip() {
+    let rig = Rig::new();
+    let path = parquet_file(&rig);
     let bytes = std::fs::read(&path).unwrap();
     let zipped = |member: &str| {
         let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
@@ -270,9 +282,7 @@ fn opencode_is_read_live_and_a_fork_an_export_and_the_old_storage_add_nothing() 
     assert_eq!((totals(&found), &found["repeated_records"]), (json!([2, 1, 35, 7]), &json!(10)));
 }
 
-#[test]
-fn cursor_walks_a_store_from_its_root() {
-    let rig = Rig::new();
+pub fn cursor_store(rig: &Rig) -> PathBuf {
     let path = rig.write("store.db", "");
     let store = Connection::open(&path).unwrap();
     store.execute_batch("CREATE TABLE meta(key, value); CREATE TABLE blobs(id, data)").unwrap();
@@ -288,10 +298,18 @@ fn cursor_walks_a_store_from_its_root() {
     messages.iter().zip(0..).for_each(|(message, number)| _ = put(hex(&[number; 32]), message.to_string().as_bytes()));
     put("root".into(), &[4, 3, 2, 1].map(|number| [&[10, 32][..], &[number; 32]].concat()).concat());
     store.execute("INSERT INTO meta VALUES ('0', ?)", [hex(br#"{"agentId":"a","latestRootBlobId":"root"}"#)]).unwrap();
+    path
+}
+
+#[test]
+fn cursor_walks_a_store_from_its_root() {
+    let rig = Rig::new();
+    let path = cursor_store(&rig);
     assert_eq!(totals(&rig.import(Format::Cursor, &path)), json!([2, 1, null, null]));
     let case = &rig.cases()[0];
     assert_eq!([&case["request"]["messages"][0]["text"], &case["fixtures"][0]["result"]], ["Rename it", "ok"]);
 
+    let store = Connection::open(&path).unwrap();
     store.execute_batch("BEGIN EXCLUSIVE").unwrap();
     assert!(skipped(&rig.import(Format::Cursor, &path))[0].contains("a database that is in use"));
 }
@@ -378,12 +396,13 @@ fn copilot_cli_adds_totals_once_through_a_resume_a_restart_and_a_crash() {
     assert_eq!((totals(&found), &found["unknown_usage_calls"]), (json!([4, 0, 300, 20]), &json!(1)));
 }
 
+pub const AIDER_HISTORY: &str = "# aider chat started at 2026-01-01 10:00:00\n\n> Model: m with diff edit format  \n\n#### Fix it  \n\n\
+        A plan:\n#### Step 1\n> quoted\n\n> Tokens: 2.5k sent, 7 received. Cost: $0.02 message, $0.05 session.  \n\n#### /exit  \n";
+
 #[test]
 fn aider_keeps_its_rounded_figures_out_of_the_totals_and_gives_no_cases() {
-    let history = "# aider chat started at 2026-01-01 10:00:00\n\n> Model: m with diff edit format  \n\n#### Fix it  \n\n\
-        A plan:\n#### Step 1\n> quoted\n\n> Tokens: 2.5k sent, 7 received. Cost: $0.02 message, $0.05 session.  \n\n#### /exit  \n";
     let rig = Rig::new();
-    let found = rig.import(Format::Aider, &rig.write(".aider.chat.history.md", history));
+    let found = rig.import(Format::Aider, &rig.write(".aider.chat.history.md", AIDER_HISTORY));
     assert_eq!((totals(&found), &found["tasks"]), (json!([1, 0, null, null]), &json!(0)));
     let profile = plane_switch::profile::profile(&rig.state).unwrap();
     assert_eq!((profile.approximate.total(), profile.models[0].cost), (Some(2507), Some(0.02)));

@@ -14,7 +14,7 @@ const MOST_SEARCHED: Seq = 20_000;
 const MOST_BYTES: u64 = 2 << 20;
 const MOST_LINES: usize = 300;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Notes {
     pub lines: Vec<LogLine>,
     /// The text of each is an A2UI message.
@@ -53,7 +53,7 @@ impl Surveyor {
         }
         let mut bytes = 0;
         let too_early = events.iter().rposition(|event| {
-            bytes += event.value.size();
+            bytes = event.value.size().saturating_add(bytes);
             bytes > MOST_BYTES
         });
         is_partial |= too_early.is_some();
