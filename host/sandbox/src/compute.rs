@@ -76,11 +76,9 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn start(ticker: Arc<Ticker>, limits: &Limits, charged: bool) -> Self {
+    pub fn paused(ticker: Arc<Ticker>, limits: &Limits) -> Self {
         let limit = limits.time(Limit::Compute);
-        let mut meter = Self { ticker, limit, spent: Duration::ZERO, charged, since: None, yielded: None };
-        meter.resume(charged);
-        meter
+        Self { ticker, limit, spent: Duration::ZERO, charged: false, since: None, yielded: None }
     }
 
     pub fn resume(&mut self, charged: bool) {

@@ -10,6 +10,7 @@ mod compute;
 mod ending;
 mod files;
 mod http;
+mod instance;
 mod io;
 mod link;
 mod machine;
@@ -17,6 +18,7 @@ mod memory;
 mod node;
 mod plugin;
 mod state;
+mod stock;
 mod wasi;
 mod wasm;
 

@@ -90,7 +90,7 @@ impl Interface<'_> {
         R: ComponentNamedList + Lower + 'static,
     {
         self.note(name, Origin::Derived);
-        self.instance.func_wrap(name, move |mut store, params| function(store.data_mut(), params))
+        self.instance.func_wrap(name, move |mut store, params| function(store.data_mut().importing(), params))
     }
 
     /// A function that may make calls.
@@ -102,7 +102,7 @@ impl Interface<'_> {
     {
         self.note(name, Origin::Recorded);
         self.instance.func_wrap_async(name, move |mut store, params| {
-            Box::new(async move { function(store.data_mut(), params).await })
+            Box::new(async move { function(store.data_mut().importing(), params).await })
         })
     }
 

@@ -12,6 +12,7 @@ use crate::{
     compute::Ticker,
     link::Links,
     memory::{Budget, MOST_TABLE_ELEMENTS},
+    stock::{MOST_IN_STOCK, Stock},
 };
 
 pub const STACK_BYTES: usize = 1 << 20;
@@ -25,23 +26,27 @@ const MOST_MEMORIES: u32 = 16;
 const MOST_TABLES: u32 = 64;
 const MOST_MODULES: u32 = 512;
 /// What Python and JavaScript plugins need.
-const USUAL_TABLES: u32 = 4;
+pub const USUAL_TABLES: u32 = 4;
 
 pub struct Machine {
     pub engine: Engine,
     pub links: Links,
     pub ticker: Arc<Ticker>,
     pub budget: Arc<Budget>,
+    pub stock: Stock,
 }
 
 impl Machine {
     pub fn new(slots: u32, memory_budget: u64) -> Result<Arc<Self>, Failure> {
-        let set_up = || -> Result<Self> {
-            let engine = Engine::new(&config(slots))?;
+        let set_up = || -> Result<Arc<Self>> {
+            let engine = Engine::new(&config(slots.saturating_add(MOST_IN_STOCK)))?;
             let (links, ticker) = (Links::all(&engine)?, Ticker::start(&engine)?);
-            Ok(Self { engine, links, ticker, budget: Budget::new(memory_budget) })
+            let (stock, introduce) = Stock::start()?;
+            let machine = Arc::new(Self { engine, links, ticker, budget: Budget::new(memory_budget), stock });
+            introduce.send(Arc::downgrade(&machine))?;
+            Ok(machine)
         };
-        set_up().map(Arc::new).map_err(|error| {
+        set_up().map_err(|error| {
             Failure::error(format!("cannot set up sandboxes: {error:#}"))
                 .hint("each reserves 4 GiB of address space, though not of memory, so lift any `ulimit -v`")
         })

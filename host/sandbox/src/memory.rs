@@ -91,6 +91,10 @@ pub struct Charge {
 }
 
 impl Charge {
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     /// Call it before allocating. An error must stop the guest.
     pub fn grow(&mut self, bytes: u64) -> Result<()> {
         let Account { budget, limit, held, limited } = &*self.account;

@@ -1,14 +1,13 @@
 //! A compiled plugin, ready to run.
 //!
-//! Invariant: each node gets a store and an instance of its own, and nothing outlives them.
+//! Invariant: each node gets a store and an instance of its own, which no other node ever runs in.
 
-use std::{mem, sync::Arc};
+use std::{mem, sync::Arc, time::Instant};
 
 use async_trait::async_trait;
 use plane_graph::{
     Failure, Json,
     description::Description,
-    limits::Limit,
     seam::{Exit, Host, Job, Plugin},
     source::Source,
 };
@@ -19,14 +18,12 @@ use wasmtime::{
 
 use crate::{
     ending,
+    instance::{self, Instance, Recipe},
     machine::Machine,
-    node::{self, Outcome},
-    state::{MOST_HANDLES, State},
+    node,
+    state::State,
     wasi::Exited,
 };
-
-/// What a call may carry beside a value of the largest size, such as names, headers and a label.
-const CALL_OVERHEAD_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
 pub struct Program {
@@ -40,18 +37,19 @@ pub struct Program {
 
 #[derive(Clone)]
 enum Entry {
-    Nodes { describe: ComponentExportIndex, run: ComponentExportIndex },
+    Nodes { describe: ComponentExportIndex, recipe: Arc<Recipe> },
     Command { run: ComponentExportIndex },
 }
 
 impl Entry {
-    fn of(component: &Component) -> Option<Self> {
+    fn of(linked: &InstancePre<State>) -> Option<Self> {
+        let component = linked.component();
         let find = |interface: &str, function| {
             component.get_export_index(Some(&component.get_export_index(None, interface)?), function)
         };
         let nodes = format!("plane:node/nodes@{}", node::VERSION);
         match find(&nodes, "describe").zip(find(&nodes, "run")) {
-            Some((describe, run)) => Some(Self::Nodes { describe, run }),
+            Some((describe, run)) => Some(Self::Nodes { describe, recipe: Recipe::new(linked.clone(), run) }),
             None => find("wasi:cli/run@0.2.0", "run").map(|run| Self::Command { run }),
         }
     }
@@ -61,7 +59,7 @@ impl Program {
     pub fn new(machine: Arc<Machine>, component: &Component, description: Description) -> Result<Self, Failure> {
         let linked = machine.links.linker.instantiate_pre(component);
         let linked = linked.map_err(|error| crate::compile::unlinkable(&machine, component, &error))?;
-        let entry = Entry::of(component).ok_or_else(|| crate::compile::no_entry(&machine, component))?;
+        let entry = Entry::of(&linked).ok_or_else(|| crate::compile::no_entry(&machine, component))?;
         Ok(Self { machine, linked, entry, description, source: Arc::default() })
     }
 
@@ -74,14 +72,31 @@ impl Program {
     }
 
     fn store(&self, job: Job, host: Arc<dyn Host>) -> Store<State> {
-        let most_copied = job.limits.get(Limit::Value).saturating_add(CALL_OVERHEAD_BYTES);
-        let mut store = Store::new(&self.machine.engine, State::new(job, self.source.clone(), host, &self.machine));
-        store.set_hostcall_fuel(most_copied.try_into().unwrap_or(usize::MAX));
-        store.set_max_component_handles(MOST_HANDLES);
-        store.limiter(|state| &mut state.growth);
-        store.set_epoch_deadline(1);
-        store.epoch_deadline_callback(|mut store| store.data_mut().meter.interrupt());
-        store
+        instance::store(&self.machine, self.state(job, host))
+    }
+
+    fn state(&self, job: Job, host: Arc<dyn Host>) -> State {
+        State::new(job, self.source.clone(), host, &self.machine)
+    }
+
+    async fn run_node(&self, recipe: &Arc<Recipe>, mut job: Job, host: Arc<dyn Host>) -> Exit {
+        job.attached = false;
+        let params = (job.node_type.to_string(), mem::take(&mut job.input.0));
+        let (began, state) = (Instant::now(), self.state(job, host));
+        let mut instance = match self.machine.stock.take(recipe) {
+            Some(mut instance) => {
+                instance.assign(state);
+                instance
+            }
+            None => Instance::new(&self.machine, recipe, state),
+        };
+        let outcome = match instance.start().await {
+            Ok(run) => run.call_async(&mut instance.store, params).await,
+            Err(error) => Err(error),
+        };
+        let exit = ending::finish(instance.store.data_mut(), outcome.map(|(outcome,)| outcome.into())).await;
+        self.machine.stock.clear_away(instance, began, &self.machine);
+        exit
     }
 
     async fn call<P, R>(&self, store: &mut Store<State>, export: &ComponentExportIndex, params: P) -> Result<R>
@@ -115,21 +130,14 @@ impl Plugin for Program {
         &self.description
     }
 
-    async fn run(&self, mut job: Job, host: Arc<dyn Host>) -> Exit {
-        let mut store;
-        let ended = match &self.entry {
-            Entry::Nodes { run, .. } => {
-                job.attached = false;
-                let params = (job.node_type.to_string(), mem::take(&mut job.input.0));
-                store = self.store(job, host);
-                let outcome = self.call::<_, (Outcome,)>(&mut store, run, params).await;
-                outcome.map(|(outcome,)| outcome.into())
-            }
+    async fn run(&self, job: Job, host: Arc<dyn Host>) -> Exit {
+        match &self.entry {
+            Entry::Nodes { recipe, .. } => self.run_node(recipe, job, host).await,
             Entry::Command { run } => {
-                store = self.store(job, host);
-                self.run_command(&mut store, run).await
+                let mut store = self.store(job, host);
+                let ended = Box::pin(self.run_command(&mut store, run)).await;
+                ending::finish(store.data_mut(), ended).await
             }
-        };
-        ending::finish(store.data_mut(), ended).await
+        }
     }
 }

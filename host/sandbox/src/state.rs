@@ -9,11 +9,11 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use plane_graph::{
-    Time,
+    Digest, Json, Time,
     agent::AgentTask,
     call::{Call, Reply, Request},
-    limits::Limit,
-    seam::{Host, Job},
+    limits::{Limit, Limits},
+    seam::{Halt, Host, Job},
     source::Source,
 };
 use wasmtime::{Error, Result, component::ResourceTable};
@@ -43,13 +43,28 @@ pub struct State {
     pub meter: Meter,
     /// The remote tasks that work for the node or wait for its answer.
     pub agent_tasks: VecDeque<AgentTask>,
-    host: Arc<dyn Host>,
+    /// The guest has called an import, and so may have learned something of its job.
+    pub has_imported: bool,
+    /// None in stock.
+    host: Option<Arc<dyn Host>>,
     /// Whose effect has been begun and not yet finished.
     begun: Option<Arc<dyn Awaited>>,
 }
 
 impl State {
     pub fn new(job: Job, source: Arc<Source>, host: Arc<dyn Host>, machine: &Machine) -> Self {
+        let mut state = Self::without_host(job, source, machine);
+        state.meter.resume(!host.is_replaying());
+        state.host = Some(host);
+        state
+    }
+
+    /// That of a sandbox without a node.
+    pub fn vacant(machine: &Machine) -> Self {
+        Self::without_host(blank_job(Limits::default()), Arc::default(), machine)
+    }
+
+    fn without_host(job: Job, source: Arc<Source>, machine: &Machine) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MOST_HANDLES);
         let memory = Account::new(machine.budget.clone(), job.limits.get(Limit::Memory));
@@ -57,16 +72,22 @@ impl State {
             wasi: Wasi::default(),
             files: Files::default(),
             growth: Growth(memory.charge()),
-            meter: Meter::start(machine.ticker.clone(), &job.limits, !host.is_replaying()),
+            meter: Meter::paused(machine.ticker.clone(), &job.limits),
             job,
             source,
             table,
             memory,
             clock: Time::default(),
-            host,
+            has_imported: false,
+            host: None,
             begun: None,
             agent_tasks: VecDeque::new(),
         }
+    }
+
+    pub fn importing(&mut self) -> &mut Self {
+        self.has_imported = true;
+        self
     }
 
     /// Makes a call, after whatever must come before it.
@@ -94,8 +115,9 @@ impl State {
 
     async fn send(&mut self, call: Call) -> Result<Reply> {
         self.meter.pause();
-        let reply = self.host.call(call).await?;
-        self.meter.resume(!self.host.is_replaying());
+        let host = self.host.as_ref().ok_or(Halt)?;
+        let reply = host.call(call).await?;
+        self.meter.resume(!host.is_replaying());
         Ok(reply)
     }
 
@@ -162,6 +184,12 @@ impl State {
         }
         self.flush_writes().await
     }
+}
+
+/// The job of a guest that runs no node.
+pub fn blank_job(limits: Limits) -> Job {
+    let (plugin_name, node_type) = ("plugin".into(), "".into());
+    Job { plugin_name, node_type, input: Json::null(), attached: false, seed: Digest::default(), limits }
 }
 
 /// Stops a guest whose import has no way to pass on `reply`. A failure becomes the node's own.

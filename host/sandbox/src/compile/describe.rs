@@ -12,16 +12,16 @@ use std::{
 
 use async_trait::async_trait;
 use plane_graph::{
-    Digest, Failure, FailureKind, Json, Time,
+    Failure, FailureKind, Time,
     call::{Call, Reply, Request, Wait},
     description::{Description, NodeType},
     limits::{Limit, Limits},
-    seam::{Exit, Halt, Host, Job},
+    seam::{Exit, Halt, Host},
     text::{shorten, suggest},
 };
 use serde_json::Value;
 
-use crate::plugin::Program;
+use crate::{plugin::Program, state::blank_job};
 
 const LIMITS: [(Limit, u64); 4] =
     [(Limit::Memory, 512 << 20), (Limit::Compute, 10_000), (Limit::Value, 8 << 20), (Limit::Tmp, 8 << 20)];
@@ -53,16 +53,8 @@ impl Host for Nowhere {
 pub async fn describe(program: &Program) -> Result<Description, Failure> {
     let mut limits = Limits::default();
     LIMITS.into_iter().for_each(|(limit, amount)| limits.set(limit, amount));
-    let job = Job {
-        plugin_name: "plugin".into(),
-        node_type: "".into(),
-        input: Json::null(),
-        attached: false,
-        seed: Digest::default(),
-        limits,
-    };
     let only_describe = "`describe` should only return the plugin's description; do the work in a node";
-    let failure = match program.describe(job, Arc::new(Nowhere::default())).await {
+    let failure = match program.describe(blank_job(limits), Arc::new(Nowhere::default())).await {
         None => return Ok(command()),
         Some(Exit::Done(text)) => return read(&text.0).map_err(|failure| failure.context("the plugin's description")),
         // An SDK found a fault in the author's source, and has said what to do.

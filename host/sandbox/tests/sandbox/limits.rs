@@ -153,17 +153,21 @@ async fn a_spinning_guest_shares_its_thread_and_stops_when_dropped() {
 async fn a_sandbox_is_crowded_out_only_by_others() {
     let by_memory = sandbox_with(|options| options.memory_budget = Some(MIB));
     let by_slots = sandbox_with(|options| options.slots = 1);
-    for sandbox in [by_memory, by_slots] {
+    // The pool has some slots more, for sandboxes that are made ahead.
+    for (sandbox, most) in [(by_memory, 1), (by_slots, 64)] {
         let wasm = command("", &format!("(drop (memory.grow (i32.const 100))) {READ_CLOCK}"));
         let (plugin, stalled) = (compile(&sandbox, &wasm).await.unwrap(), Arc::new(Stalled::default()));
-        let second = async {
-            stalled.0.notified().await;
-            plugin.run(job(), FakeHost::usual()).await
+        let mut waiting = Vec::new();
+        let exit = loop {
+            let mut another = plugin.run(job(), stalled.clone());
+            tokio::select! {
+                exit = &mut another => break exit,
+                () = stalled.0.notified() => waiting.push(another),
+            }
+            assert!(waiting.len() <= most);
         };
-        tokio::select! {
-            exit = plugin.run(job(), stalled.clone()) => panic!("it ended: {exit:?}"),
-            exit = second => assert_eq!(exit, Exit::Crowded),
-        }
+        assert_eq!((exit, waiting.is_empty()), (Exit::Crowded, false));
+        drop(waiting);
         assert_eq!(plugin.run(job(), FakeHost::usual()).await, done("null"));
     }
 }

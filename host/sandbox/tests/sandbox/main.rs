@@ -3,4 +3,5 @@ mod compiling;
 mod determinism;
 mod limits;
 mod nodes;
+mod stock;
 mod support;
