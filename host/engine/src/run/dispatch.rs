@@ -1,8 +1,8 @@
 //! Gives nodes that can run a task, as slots and throttles allow.
 //!
 //! Invariant: a queued node is only an id in a line. It holds no task, sandbox or value. A run
-//! leaves as many slots free as it has nodes at work, so that a fan-out which waits on a slow host
-//! holds up no other run.
+//! leaves as many slots free as it has nodes at work, and takes only a few from the last quarter of
+//! the pool, so that fan-outs which wait on a slow host hold up no other run.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -10,11 +10,11 @@ use plane_graph::NodeId;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::Notify;
 
-use super::{Guard, Run};
+use super::{Guard, Run, relay};
 use crate::pool::{Needs, Pool, Signal, Slot};
 
 /// So many of a run's nodes may be at work however few slots are free.
-const LEAST_SHARE: usize = 16;
+const LEAST_SHARE: usize = 2;
 /// Other runs free slots without saying so.
 const SHARE_MAY_GROW_AFTER: Duration = Duration::from_millis(25);
 
@@ -95,7 +95,7 @@ impl Schedule {
 
     /// A node that has begun is never held back, since it may be the one to cancel the rest.
     fn is_within_share(&self, needs: &Needs, pool: &Pool) -> bool {
-        needs.seat || self.tasks.len() < self.parked + self.aside.len() + pool.free_slots().max(LEAST_SHARE)
+        needs.seat || self.tasks.len() < self.parked + self.aside.len() + pool.share().max(LEAST_SHARE)
     }
 
     fn line(&self, needs: &Needs) -> Option<usize> {
@@ -144,7 +144,7 @@ impl Guard<'_> {
     fn start_task(&mut self, node: NodeId, mut slot: Slot) {
         let signal = Arc::new(Signal::for_slot(&mut slot));
         self.schedule.tasks.insert(node, Task { signal: signal.clone(), parked: false });
-        tokio::spawn(self.run.clone().drive(node, slot, signal));
+        relay::start(Box::pin(self.run.clone().drive(node, slot, signal)));
     }
 }
 

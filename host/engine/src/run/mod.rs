@@ -13,6 +13,7 @@ mod keeper;
 mod letters;
 mod load;
 mod node;
+mod relay;
 mod retry;
 mod upgrade;
 
@@ -24,7 +25,7 @@ use std::{
 
 pub(crate) use advance::ready_sources;
 pub(crate) use berth::Writing;
-pub(crate) use letters::{Letter, unread};
+pub(crate) use letters::{DEEPEST_CHILD_RUN, Letter, unread};
 pub(crate) use load::Open;
 pub(crate) use node::Conclusion;
 use parking_lot::{Mutex, MutexGuard};
