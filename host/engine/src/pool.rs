@@ -179,6 +179,12 @@ impl Pool {
         self.slots.available_permits()
     }
 
+    /// How many nodes one run may have at work, as things stand.
+    pub fn share(&self) -> usize {
+        let free = self.free_slots();
+        free.saturating_sub(self.size / 4).max(free / 32)
+    }
+
     /// Whether so many sandboxes exist that their memory matters more than a replay.
     pub fn is_busy(&self) -> bool {
         self.size - self.free_slots() > self.size / 8
