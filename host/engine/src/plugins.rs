@@ -9,6 +9,7 @@ use plane_graph::{
     call::Message,
     description::{Description, NodeType},
     event::Pin,
+    schema::Schema,
     seam::Plugin,
     text::{shorten, suggest},
 };
@@ -17,7 +18,7 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::{Engine, schema::Schema};
+use crate::Engine;
 
 /// Past this many, plugins that no run is using are dropped.
 const KEPT_PLUGINS: usize = 32;

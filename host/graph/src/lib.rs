@@ -22,6 +22,7 @@ pub mod model;
 pub mod outline;
 pub mod pack;
 pub mod program;
+pub mod schema;
 mod schemas;
 pub mod seal;
 pub mod seam;

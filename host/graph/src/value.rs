@@ -15,7 +15,10 @@ use serde::{
 };
 use serde_json::{Value, value::RawValue};
 
-use crate::Failure;
+use crate::{Failure, FailureKind};
+
+/// In all the arrays and objects of one document.
+const MOST_ITEMS: usize = 10_000_000;
 
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Bytes {
     rmp_serde::to_vec(value).expect("plain data encodes").into()
@@ -42,7 +45,32 @@ impl Json {
     }
 
     pub fn parse(&self) -> Result<Value, Failure> {
-        serde_json::from_str(&self.0).map_err(|error| Failure::invalid(format!("not valid JSON: {error}")))
+        // Each item takes at least two bytes of text, and about a hundred once it is parsed.
+        if self.0.len() > 2 * MOST_ITEMS && self.item_marks() > MOST_ITEMS {
+            let message = format!("JSON has at most {MOST_ITEMS} items; pass it in parts, or as a file");
+            return Err(Failure::new(FailureKind::Limit, message));
+        }
+        serde_json::from_str(&self.0).map_err(|error| match error.to_string() {
+            why if why.starts_with("recursion limit") => {
+                Failure::invalid("JSON nests at most 127 deep; make it flatter")
+            }
+            why => Failure::invalid(format!("not valid JSON: {why}")),
+        })
+    }
+
+    /// Counts the marks that come before an item of an array or an object.
+    fn item_marks(&self) -> usize {
+        let (mut in_string, mut escaped, mut marks) = (false, false, 0);
+        for byte in self.0.bytes() {
+            match byte {
+                _ if escaped => escaped = false,
+                b'\\' => escaped = true,
+                b'"' => in_string = !in_string,
+                b',' | b'[' | b'{' if !in_string => marks += 1,
+                _ => {}
+            }
+        }
+        marks
     }
 
     /// Equal but for spacing, escapes and the order of keys.

@@ -81,7 +81,7 @@ impl Run {
             Grants::default().narrow(keep)?;
         }
         if step.body.label.as_ref().is_some_and(|label| label.len() > LONGEST_LABEL) {
-            return Err(Failure::invalid(format!("a label has at most {LONGEST_LABEL} bytes")));
+            return Err(Failure::invalid(format!("a label has at most {LONGEST_LABEL} bytes")).hint("shorten it"));
         }
         let run = self.lock();
         let state = &run.state;

@@ -9,11 +9,12 @@ use plane_graph::{
     event::{Actor, Answer, CallKind, CancelReason, Decision, Kind, Payload, PendingKind},
     grants::Service,
     limits::Limit,
+    schema::Schema,
 };
 use serde_json::Value;
 
 use super::{Answered, Caller, Mode, Stop, children::check_child, record::Made};
-use crate::{run::Guard, schema::Schema};
+use crate::run::Guard;
 
 /// What can be told of a request without the run's state.
 fn check_values(request: &Request) -> Result<(), Failure> {

@@ -39,7 +39,9 @@ pub(super) fn check_names(key: Option<&str>, labels: &BTreeMap<String, String>) 
     const LONGEST: usize = 1024;
     const MOST_LABELS: usize = 64;
     if labels.len() > MOST_LABELS {
-        return Err(Failure::invalid(format!("`labels`: a run has at most {MOST_LABELS}")));
+        return Err(
+            Failure::invalid(format!("`labels`: a run has at most {MOST_LABELS}")).hint("put the rest in its input")
+        );
     }
     let texts = labels.iter().flat_map(|(name, value)| [("labels", name.as_str()), ("labels", value.as_str())]);
     let unfit = texts.chain(key.map(|key| ("key", key))).find(|(_, text)| text.len() > LONGEST || text.contains('\0'));
