@@ -10,6 +10,7 @@ use plane_graph::{
     call::Progress,
     event::Event,
     fold::{RunState, RunStatus},
+    text::shorten,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, broadcast, watch};
@@ -64,8 +65,10 @@ impl Standing {
 
 impl Feed {
     pub fn report_progress(&self, node: NodeId, progress: Progress) {
+        /// No budget counts these reports, and they pile up for a slow follower.
+        const LONGEST_TEXT: usize = 1000;
         if let Some(followers) = self.progress.get() {
-            let _ = followers.send((node, progress));
+            let _ = followers.send((node, Progress { text: shorten(&progress.text, LONGEST_TEXT), ..progress }));
         }
     }
 

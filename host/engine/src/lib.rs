@@ -21,11 +21,11 @@ mod plugins;
 mod pool;
 mod replay;
 mod run;
-mod schema;
 mod session;
 mod start;
 mod streams;
 mod trace;
+mod watched;
 
 use std::{
     sync::{Arc, Weak},
@@ -57,6 +57,7 @@ pub use start::{NewRun, Started};
 pub use streams::Tokens;
 use tokio::sync::{RwLock, watch};
 pub use trace::{SpanId, TraceContext};
+pub use watched::Watched;
 
 pub struct Parts {
     pub store: Arc<dyn Store>,

@@ -28,7 +28,7 @@ pub struct Outline {
 }
 
 enum Details {
-    Folded(Box<RunState>),
+    Folded(Arc<RunState>),
     Loaded(Arc<Run>),
     /// With the page that was last read.
     Saved(Engine, Mutex<(u32, Vec<Detail>)>),
@@ -36,18 +36,32 @@ enum Details {
 
 impl From<History> for Outline {
     fn from(History { state, log }: History) -> Self {
-        Self { facts: Facts::of(&state), shape: Shape::of(&state), log, details: Details::Folded(state.into()) }
+        Self::of_fold(state.into(), log)
     }
 }
 
 impl Outline {
+    pub(crate) fn of_fold(state: Arc<RunState>, log: Arc<Log>) -> Self {
+        Self { facts: Facts::of(&state), shape: Shape::of(&state), log, details: Details::Folded(state) }
+    }
+
+    /// None if the run cannot be saved.
+    pub(crate) async fn of_loaded(run: Arc<Run>) -> Option<Self> {
+        let (facts, shape) = {
+            let state = &run.lock().state;
+            (Facts::of(state), Shape::of(state))
+        };
+        run.acknowledge().await.ok()?;
+        Some(Self { facts, shape, log: run.log.clone(), details: Details::Loaded(run) })
+    }
+
     pub fn plugin(&self, node: &Detail) -> Result<&Pin, Failure> {
         self.facts.plugins.get(usize::from(node.plugin)).ok_or_else(|| self.unsound())
     }
 
     /// Gives back the fold that it was made from, if it was.
     pub fn into_fold(self) -> Option<RunState> {
-        if let Details::Folded(state) = self.details { Some(*state) } else { None }
+        if let Details::Folded(state) = self.details { Arc::into_inner(state) } else { None }
     }
 
     fn unsound(&self) -> Failure {
@@ -60,7 +74,9 @@ impl Outline {
             Details::Folded(state) => return Ok(Detail::of(state, node)),
             Details::Loaded(run) => {
                 let detail = Detail::of(&run.lock().state, node);
-                return run.acknowledge().await.map(|()| detail);
+                // In a busy run each commit takes a while.
+                let is_saved = detail.ended.is_some_and(|(seq, _)| seq < self.facts.len);
+                return if is_saved { Ok(detail) } else { run.acknowledge().await.map(|()| detail) };
             }
             Details::Saved(engine, last_read) => (engine, last_read),
         };
@@ -89,14 +105,10 @@ impl Engine {
             return Ok(Outline { facts, shape, log: log.into(), details });
         }
         let loaded = self.feed(id).run.lock().await.upgrade();
-        if let Some(run) = loaded.filter(|_| few_details) {
-            let (facts, shape) = {
-                let state = &run.lock().state;
-                (Facts::of(state), Shape::of(state))
-            };
-            if run.acknowledge().await.is_ok() {
-                return Ok(Outline { facts, shape, log: run.log.clone(), details: Details::Loaded(run) });
-            }
+        if let Some(run) = loaded.filter(|_| few_details)
+            && let Some(outline) = Outline::of_loaded(run).await
+        {
+            return Ok(outline);
         }
         let history = self.history(id).await?;
         if history.state.status() != RunStatus::Running {

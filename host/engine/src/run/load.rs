@@ -73,6 +73,10 @@ impl Inner {
         Ok(Self { state, seed, earlier_seeds, settings: Arc::new(settings), ..Self::default() })
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
     pub(super) fn is_unused(&self) -> bool {
         self.users == 0 && (!self.is_active() || (self.schedule.is_empty() && self.held_open.is_empty()))
     }

@@ -12,7 +12,6 @@ use plane_graph::{
     call::Message,
     description::CommandType,
     event::{PendingKind, Pin, Settings},
-    fold::RunState,
     grants::SecretGrant,
 };
 use serde::{Deserialize, Serialize};
@@ -222,19 +221,14 @@ impl Request for ListCommands {
     type Reply = Vec<CommandType>;
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<Vec<CommandType>, Failure> {
-        let state: RunState = runtime.engine.history(self.run).await?.state;
-        if state.status().has_ended() {
+        let watched = runtime.engine.watch(self.run).await?;
+        if watched.status().has_ended() {
             return Err(Failure::error(format!("run {} has ended, so it takes no commands", self.run)));
         }
-        let only = self.node.map(|node| state.get(node).map(|_| state.holder(node)));
-        let ids = (0..state.nodes.len() as u32).map(NodeId);
-        let live = ids.filter(|&id| state.node(id).ended.is_none() && only.is_none_or(|only| only == Some(id)));
-        let types: std::collections::BTreeSet<_> =
-            live.map(|id| (state.plugin(id).digest, &state.node(id).name)).collect();
         let mut commands: Vec<CommandType> = Vec::new();
-        for (digest, name) in types {
+        for (digest, name) in watched.live_types(self.node) {
             let plugin = runtime.engine.plugin(digest).await?;
-            for command in plugin.description().node(name).iter().flat_map(|node| &node.commands) {
+            for command in plugin.description().node(&name).iter().flat_map(|node| &node.commands) {
                 if !commands.contains(command) {
                     commands.push(command.clone());
                 }

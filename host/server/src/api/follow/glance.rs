@@ -5,9 +5,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use plane_engine::{History, Outline, PendingId};
+use plane_engine::{PendingId, Watched};
 use plane_graph::{
-    Failure, NodeId,
+    Failure, NodeId, RunId,
     call::Progress,
     event::{CallKind, Event, Kind},
     fold::{RunState, RunStatus},
@@ -46,15 +46,15 @@ pub(super) struct Glancer<'a> {
 }
 
 impl<'a> Glancer<'a> {
-    pub fn new(runtime: &'a Runtime, state: &RunState, tree: bool) -> Self {
-        let has_child_runs = state.nodes.iter().any(|node| node.is_own_run());
+    pub fn new(runtime: &'a Runtime, watched: &Watched, tree: bool) -> Self {
+        let has_child_runs = watched.read(|state| state.nodes.iter().any(|node| node.is_own_run()));
         Self {
             runtime,
             tree,
             progress: BTreeMap::new(),
             child_commits: has_child_runs.then(|| runtime.child_commits.subscribe()),
             moved: true,
-            asked: state.len > 0,
+            asked: watched.reached() > 0,
             next_frame: Instant::now() + if tree { BETWEEN_TREES } else { BETWEEN_TALLIES },
             rested: Instant::now(),
             told: None,
@@ -62,16 +62,7 @@ impl<'a> Glancer<'a> {
         }
     }
 
-    /// Adds `event` to `history`, unless that has it already.
-    pub fn fold(&mut self, history: &mut History, event: &Event) -> Result<(), Failure> {
-        if event.seq == history.state.len {
-            history.state.apply(event).map_err(|misfit| Failure::error(misfit.to_string()))?;
-            self.note(event);
-        }
-        Ok(())
-    }
-
-    fn note(&mut self, event: &Event) {
+    pub fn note(&mut self, event: &Event) {
         self.moved = true;
         let links = matches!(event.kind, Kind::Called(CallKind::Link(_)));
         if links {
@@ -104,32 +95,32 @@ impl<'a> Glancer<'a> {
         }
     }
 
-    pub async fn look_last(&mut self, history: &mut History, reports: &mut Vec<Report>) -> Result<(), Failure> {
+    pub async fn look_last(&mut self, watched: &Watched, reports: &mut Vec<Report>) -> Result<(), Failure> {
         (self.moved, self.next_frame) = (true, Instant::now());
         self.asked |= self.child_commits.is_some();
-        self.look(history, reports).await
+        self.look(watched, reports).await
     }
 
-    pub async fn look(&mut self, history: &mut History, reports: &mut Vec<Report>) -> Result<(), Failure> {
-        let (began, state) = (Instant::now(), &history.state);
+    pub async fn look(&mut self, watched: &Watched, reports: &mut Vec<Report>) -> Result<(), Failure> {
+        let (began, status) = (Instant::now(), watched.status());
         let asked = std::mem::take(&mut self.asked);
-        let mut frame = (self.moved && began >= self.next_frame).then(|| self.frame(state));
-        let (mut oldest, mut count) = (Vec::new(), state.pending.len() as u64);
+        let mut frame =
+            (self.moved && began >= self.next_frame).then(|| watched.read(|state| self.frame(state, status)));
+        let (mut oldest, mut count) = (Vec::new(), watched.read(|state| state.pending.len() as u64));
         let draws = self.tree && frame.is_some();
         if draws || (asked && count > 0) {
-            let outline =
-                Outline::from(History { state: std::mem::take(&mut history.state), log: history.log.clone() });
+            let outline = watched.outline().await?;
+            count = outline.facts.summary.pending;
             if let Some(frame) = frame.as_mut().filter(|_| draws) {
                 frame.tree = tree_of(&outline).await?;
             }
             if asked {
                 oldest = pending_of(&outline, MOST_PENDING).await?;
             }
-            history.state = outline.into_fold().unwrap_or_default();
         }
         reports.extend(frame.map(Report::Frame));
         if asked {
-            count += self.add_childrens(history, &mut oldest).await?;
+            count += self.add_childrens(watched.log().run(), &mut oldest).await?;
             let now = Some((oldest.iter().map(|item| item.id).collect(), count));
             if self.told != now {
                 self.told = now;
@@ -140,12 +131,12 @@ impl<'a> Glancer<'a> {
         Ok(())
     }
 
-    fn frame(&mut self, state: &RunState) -> Frame {
+    fn frame(&mut self, state: &RunState, status: RunStatus) -> Frame {
         self.moved = false;
         self.next_frame = Instant::now() + if self.tree { BETWEEN_TREES } else { BETWEEN_TALLIES };
         self.progress.retain(|&node, _| state.get(node).is_none_or(|node| node.ended.is_none()));
         Frame {
-            status: state.status(),
+            status,
             nodes: state.nodes.len() as u64,
             ended: state.nodes.iter().filter(|node| node.ended.is_some()).count() as u64,
             took_micros: state.last_event_at.0.saturating_sub(state.started_at.0),
@@ -155,14 +146,14 @@ impl<'a> Glancer<'a> {
     }
 
     /// Adds the items of child runs, as far as there is room, and gives how many they have.
-    async fn add_childrens(&mut self, history: &History, oldest: &mut Vec<PendingItem>) -> Result<u64, Failure> {
+    async fn add_childrens(&mut self, run: RunId, oldest: &mut Vec<PendingItem>) -> Result<u64, Failure> {
         let Some(commits) = &mut self.child_commits else { return Ok(0) };
         commits.mark_unchanged();
         let (engine, mut count) = (&self.runtime.engine, 0);
         let query = RunQuery { only_pending: true, include_cleared: true, ..RunQuery::default() };
         self.child_needs_person = false;
         for row in engine.store().runs(&query).await?.iter().rev() {
-            let (Some(parent), run) = (row.summary.parent, history.log.run()) else { continue };
+            let Some(parent) = row.summary.parent else { continue };
             if parent == run || self.runtime.ancestry(parent).await?.contains(&run) {
                 count += row.summary.pending;
                 self.child_needs_person |= row.summary.status == RunStatus::Waiting;

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use plane_engine::{History, Tokens, Update};
+use plane_engine::{Tokens, Update, Watched};
 use plane_graph::{
     Failure, Json, NodeId, Seq,
     call::{self, Progress, Reply},
@@ -86,9 +86,9 @@ pub(super) struct Witness {
 }
 
 impl Witness {
-    pub async fn see(&mut self, History { state, log }: &History, event: &Event) -> Result<(), Failure> {
+    pub async fn see(&mut self, watched: &Watched, event: &Event) -> Result<(), Failure> {
         let Some(node) = event.node else { return Ok(()) };
-        let (name, is_step) = (&state.node(node).name, node.0 < MOST_STEPS);
+        let (log, is_step) = (watched.log(), node.0 < MOST_STEPS);
         let first = *self.first.get_or_insert(event.seq);
         if let Kind::Answered { call, answer: Answer::Reply(_) } = event.kind
             && call < first
@@ -98,14 +98,14 @@ impl Witness {
             self.unanswered.entry(call).or_insert(asked);
         }
         let happening = match event.kind {
-            Kind::Began if is_step => Some(Happening::Began { node, name: name.to_string() }),
+            Kind::Began if is_step => Some(Happening::Began { node, name: watched.name(node).into() }),
             Kind::Ended(_) => {
                 self.lines.end_node(node);
                 is_step.then_some(Happening::Ended(node))
             }
             Kind::Called(CallKind::Note | CallKind::Effect) => match log.kept_of(event).await? {
                 Some(call::Request::Note(note)) => {
-                    self.lines.add(event, node, name, note);
+                    self.lines.add(event, node, &watched.name(node), note);
                     None
                 }
                 Some(call::Request::Effect(effect)) => {

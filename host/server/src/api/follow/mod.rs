@@ -10,12 +10,8 @@ mod relay;
 
 use std::sync::Arc;
 
-use plane_engine::{Follower, History, Outcome, Tokens, Until, Update};
-use plane_graph::{
-    Blob, Failure, NodeId, RunId, Seq,
-    call::Progress,
-    fold::{RunState, RunStatus},
-};
+use plane_engine::{Follower, Outcome, Tokens, Until, Update, Watched};
+use plane_graph::{Blob, Failure, NodeId, RunId, Seq, call::Progress, fold::RunStatus};
 use serde::{Deserialize, Serialize};
 
 use self::{glance::Glancer, narrate::Narrator};
@@ -124,9 +120,11 @@ impl Runtime {
     }
 
     /// Whether the run is a plain command that a person started, whose output is its own.
-    async fn is_attached_command(&self, state: &RunState) -> Result<bool, Failure> {
-        let Some(root) = state.root().filter(|_| state.launch.parent.is_none()) else { return Ok(false) };
-        Ok(self.engine.plugin(state.plugin(root).digest).await?.description().command)
+    async fn is_attached_command(&self, watched: &Watched) -> Result<bool, Failure> {
+        let digest =
+            watched.read(|state| Some(state.plugin(state.root().filter(|_| state.launch.parent.is_none())?).digest));
+        let Some(digest) = digest else { return Ok(false) };
+        Ok(self.engine.plugin(digest).await?.description().command)
     }
 }
 
@@ -150,8 +148,8 @@ impl Request for StartAndFollow {
         let started = runtime.start(self.start, caller.user).await?;
         // This client's input is not the one that an earlier run has been reading.
         let input = input.filter(|_| started.created);
-        let state = if started.created { RunState::default() } else { runtime.engine.history(run).await?.state };
-        follow(runtime, caller, Follow { run, from: 0, watch: self.watch }, follower, state, command, input).await
+        let watched = if started.created { runtime.engine.watch_new(run) } else { runtime.engine.watch(run).await? };
+        follow(runtime, caller, Follow { run, from: 0, watch: self.watch }, follower, watched, command, input).await
     }
 }
 
@@ -163,53 +161,54 @@ impl Request for Follow {
     type Reply = Followed;
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, News>) -> Result<Followed, Failure> {
-        let state = runtime.engine.history(self.run).await?.state;
-        let command = runtime.is_attached_command(&state).await?;
-        let follower = runtime.engine.follow(self.run, self.from.min(state.len));
-        follow(runtime, caller, self, follower, state, command, None).await
+        let watched = runtime.engine.watch(self.run).await?;
+        let command = runtime.is_attached_command(&watched).await?;
+        let follower = runtime.engine.follow(self.run, self.from.min(watched.reached()));
+        follow(runtime, caller, self, follower, watched, command, None).await
     }
 }
 
-/// `state` is the run as it stood when the client came, so that an old failure is not taken for the end.
+/// `watched` is the run as it stood when the client came, so that an old failure is not taken for the end.
 async fn follow(
     runtime: &Runtime,
     caller: &mut Caller<'_, News>,
     Follow { run, from, watch }: Follow,
     mut follower: Follower,
-    state: RunState,
+    mut watched: Watched,
     command: bool,
     input: Option<Connection<'_>>,
 ) -> Result<Followed, Failure> {
-    let mut narrator = Narrator::new(runtime, &state, from.min(state.len), command, !watch.tree).await?;
-    let mut glancer = Glancer::new(runtime, &state, watch.tree && !command);
-    let mut history = History { state, log: follower.log().clone() };
+    let mut narrator = Narrator::new(runtime, &watched, from.min(watched.reached()), command, !watch.tree).await?;
+    let mut glancer = Glancer::new(runtime, &watched, watch.tree && !command);
     let mut reports = vec![Report::Attached { command }];
     let reached = loop {
         narrator.tell(caller, &mut reports).await?;
-        let (state, caught_up) = (&history.state, narrator.next >= history.state.len);
-        if let Some(root) = state.root().filter(|_| caught_up && state.status().has_ended()) {
-            break Outcome { status: state.status(), result: history.outcome(root).await? };
+        let caught_up = narrator.next >= watched.reached();
+        if caught_up && let Some(outcome) = watched.outcome().await? {
+            break outcome;
         }
-        let may_leave = watch.until == Until::NeedsPerson && caught_up && state.status() == RunStatus::Waiting;
+        let may_leave = watch.until == Until::NeedsPerson && caught_up && watched.status() == RunStatus::Waiting;
         if may_leave && glancer.child_needs_person {
             break Outcome { status: RunStatus::Waiting, result: None };
         }
-        let may_leave = may_leave && !state.pending.is_empty();
+        let may_leave = may_leave && watched.read(|state| !state.pending.is_empty());
         caller.flush().await?;
         tokio::select! {
             biased;
             why = runtime.leaving() => return Ok(Followed::RuntimeLeft(why)),
             gone = caller.gone() => return Err(gone),
-            () = glancer.due(), if caught_up && state.len > 0 => glancer.look(&mut history, &mut reports).await?,
+            () = glancer.due(), if caught_up && watched.reached() > 0 => glancer.look(&watched, &mut reports).await?,
             update = follower.next() => match update? {
-                Update::Events(events) => for event in events {
-                    glancer.fold(&mut history, &event)?;
-                    narrator.narrate(&history, &event, &mut reports).await?;
-                    narrator.tell(caller, &mut reports).await?;
-                },
+                Update::Events(events) => {
+                    watched.reach(&events).await?.iter().for_each(|event| glancer.note(event));
+                    for event in events {
+                        narrator.narrate(&watched, &event, &mut reports).await?;
+                        narrator.tell(caller, &mut reports).await?;
+                    }
+                }
                 Update::Progress(node, progress) => glancer.note_progress(node, progress),
                 Update::Tokens(Tokens { node, call, text, last }) => {
-                    let name = history.state.get(node).map(|node| node.name.to_string()).unwrap_or_default();
+                    let name = watched.name(node).into();
                     reports.push(Report::Tokens { node, name, call, text, last });
                 }
                 Update::Stalled(why) => reports.push(Report::Stalled(why)),
@@ -222,7 +221,7 @@ async fn follow(
         }
     };
     narrator.finish(&mut reports);
-    glancer.look_last(&mut history, &mut reports).await?;
+    glancer.look_last(&watched, &mut reports).await?;
     narrator.tell(caller, &mut reports).await?;
     Ok(Followed::Reached(reached))
 }

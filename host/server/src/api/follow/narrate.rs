@@ -4,13 +4,13 @@
 
 use std::collections::HashSet;
 
-use plane_engine::History;
+use plane_engine::Watched;
 use plane_graph::{
-    Failure, NodeId, Seq,
+    Digest, Failure, Seq,
     call::{self, Level, Note, Reply},
     effect::Verdict,
-    event::{Answer, CallKind, Event, Kind},
-    fold::{NodeStatus, RunState},
+    event::{Answer, CallKind, Ending, Event, Kind},
+    fold::RunState,
     outline::Detail,
 };
 
@@ -37,35 +37,32 @@ pub(super) struct Narrator<'a> {
     refusals: HashSet<String>,
     /// Whether a live node takes commands, if the client has yet to hear so.
     takes_commands: Option<bool>,
+    /// The plugin and type of the live node that was met last.
+    last_met: Option<(u16, String)>,
 }
 
 impl<'a> Narrator<'a> {
     pub async fn new(
         runtime: &'a Runtime,
-        state: &RunState,
+        watched: &Watched,
         next: Seq,
         command: bool,
         tells_endings: bool,
     ) -> Result<Self, Failure> {
         let (lines, refusals, takes_commands) = (Lines::default(), HashSet::new(), Some(false));
         let tells_endings = tells_endings && !command;
-        let mut narrator = Self { runtime, next, command, tells_endings, endings: 0, lines, refusals, takes_commands };
-        for node in (0..state.nodes.len() as u32).map(NodeId) {
-            narrator.meet(state, node).await?;
+        let mut narrator =
+            Self { runtime, next, command, tells_endings, endings: 0, lines, refusals, takes_commands, last_met: None };
+        for (plugin, name) in watched.live_types(None) {
+            narrator.meet(plugin, &name).await?;
         }
         Ok(narrator)
     }
 
-    async fn meet(&mut self, state: &RunState, id: NodeId) -> Result<(), Failure> {
-        let node = state.node(id);
-        let is_like_last = id.0 > 0 && {
-            let last = state.node(NodeId(id.0 - 1));
-            last.ended.is_none() && (&last.name, last.plugin) == (&node.name, node.plugin)
-        };
-        if self.takes_commands == Some(false) && node.ended.is_none() && !node.is_own_run() && !is_like_last {
-            let plugin = self.runtime.engine.plugin(state.plugin(id).digest).await?;
-            self.takes_commands = Some(plugin.description().node(&node.name).is_some_and(|it| !it.commands.is_empty()));
-        }
+    async fn meet(&mut self, plugin: Digest, name: &str) -> Result<(), Failure> {
+        let plugin = self.runtime.engine.plugin(plugin).await?;
+        let takes = plugin.description().node(name).is_some_and(|node| !node.commands.is_empty());
+        self.takes_commands = self.takes_commands.map(|another_does| another_does || takes);
         Ok(())
     }
 
@@ -79,24 +76,35 @@ impl<'a> Narrator<'a> {
 
     pub async fn narrate(
         &mut self,
-        history: &History,
+        watched: &Watched,
         event: &Event,
         reports: &mut Vec<Report>,
     ) -> Result<(), Failure> {
         self.next = event.seq + 1;
-        let (History { state, log }, Some(id)) = (history, event.node) else { return Ok(()) };
-        let (node, mut ended) = (state.node(id), None);
+        let (log, Some(id), mut ended) = (watched.log(), event.node, None) else { return Ok(()) };
+        let is_command = || self.command && watched.read(|state| state.node(id).parent.is_none());
         match &event.kind {
-            Kind::Spawned(_) => self.meet(state, id).await?,
+            Kind::Spawned(birth) if self.takes_commands == Some(false) => {
+                let is_met = |(plugin, name): &(u16, String)| *plugin == birth.plugin && *name == birth.name;
+                let live_in = |state: &RunState| {
+                    (state.node(id).ended.is_none() && !state.node(id).is_own_run()).then(|| state.plugin(id).digest)
+                };
+                if !self.last_met.as_ref().is_some_and(is_met)
+                    && let Some(plugin) = watched.read(live_in)
+                {
+                    self.last_met = Some((birth.plugin, birth.name.to_string()));
+                    self.meet(plugin, &birth.name).await?;
+                }
+            }
             Kind::Called(CallKind::Note) => match log.kept_of(event).await? {
-                Some(call::Request::Note(Note::Stdout(bytes))) if self.command && node.parent.is_none() => {
+                Some(call::Request::Note(Note::Stdout(bytes))) if is_command() => {
                     reports.push(Report::Output { stderr: false, bytes });
                 }
-                Some(call::Request::Note(Note::Stderr(bytes))) if self.command && node.parent.is_none() => {
+                Some(call::Request::Note(Note::Stderr(bytes))) if is_command() => {
                     reports.push(Report::Output { stderr: true, bytes });
                 }
                 Some(call::Request::Note(Note::Log(Level::Debug, _))) => {}
-                Some(call::Request::Note(note)) => self.lines.add(event, id, &node.name, note),
+                Some(call::Request::Note(note)) => self.lines.add(event, id, &watched.name(id), note),
                 _ => {}
             },
             Kind::Answered { answer: Answer::Reply(Verdict::Refused), .. } if self.refusals.len() < MOST_REFUSALS => {
@@ -106,12 +114,16 @@ impl<'a> Narrator<'a> {
                     reports.push(Report::Refused(refusal));
                 }
             }
-            Kind::Ended(_) => {
+            Kind::Ended(ending) => {
                 self.lines.end_node(id);
-                let most = MOST_NODES + if node.status == NodeStatus::Failed { MOST_FAILURES } else { 0 };
-                if self.tells_endings && node.parent.is_some() && self.endings < most {
+                let most = MOST_NODES + if *ending == Ending::Failed { MOST_FAILURES } else { 0 };
+                let of_child = |state: &RunState| state.node(id).parent.map(|_| Detail::of(state, id));
+                if self.tells_endings
+                    && self.endings < most
+                    && let Some(detail) = watched.read(of_child)
+                {
                     self.endings += 1;
-                    ended = Some(Brief::named(log, id, &node.name, &Detail::of(state, id)).await?);
+                    ended = Some(Brief::named(log, id, &watched.name(id), &detail).await?);
                 }
             }
             _ => {}

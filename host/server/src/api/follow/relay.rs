@@ -4,12 +4,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use plane_engine::{History, PendingId, Update};
-use plane_graph::{
-    Failure, Json, RunId, Seq,
-    event::PendingKind,
-    fold::{RunState, RunStatus},
-};
+use plane_engine::{History, Outcome, PendingId, Update, Watched};
+use plane_graph::{Failure, Json, RunId, Seq, event::PendingKind, fold::RunStatus};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -69,18 +65,19 @@ pub struct Standing {
 }
 
 impl Standing {
-    fn of(History { state, log }: &History, pending: Vec<PendingItem>) -> Self {
-        Self {
-            run: log.run(),
-            status: state.status(),
-            next: state.len,
+    fn of(watched: &Watched, pending: Vec<PendingItem>) -> Self {
+        let status = watched.status();
+        watched.read(|state| Self {
+            run: watched.log().run(),
+            status,
+            next: watched.reached(),
             started: Stamp(state.started_at),
             changed: Stamp(state.last_event_at),
             nodes: state.nodes.len() as u64,
             ended_nodes: state.nodes.iter().filter(|node| node.ended.is_some()).count() as u64,
             result: None,
             pending,
-        }
+        })
     }
 }
 
@@ -122,18 +119,17 @@ impl Request for Relay {
             }
             None => false,
         };
-        let state = if is_new { RunState::default() } else { runtime.engine.history(run).await?.state };
-        let mut next = from.min(state.len);
+        let mut watched = if is_new { runtime.engine.watch_new(run) } else { runtime.engine.watch(run).await? };
+        let mut next = from.min(watched.reached());
         let mut follower = from_start.unwrap_or_else(|| runtime.engine.follow(run, next));
-        let (mut glancer, mut witness) = (Glancer::new(runtime, &state, false), Witness::default());
-        let mut history = History { state, log: follower.log().clone() };
+        let (mut glancer, mut witness) = (Glancer::new(runtime, &watched, false), Witness::default());
         let (mut pending, mut reports) = (Vec::<PendingItem>::new(), Vec::new());
         let mut weary = std::pin::pin!(tokio::time::sleep(patience.unwrap_or(Duration::MAX)));
         let mut is_over = false;
         caller.push(Relayed { next, happening: Happening::Attached }).await?;
         while !is_over {
-            let is_caught_up = next >= history.state.len && history.state.len > 0;
-            if is_caught_up && history.state.status().has_ended() {
+            let is_caught_up = next >= watched.reached() && watched.reached() > 0;
+            if is_caught_up && watched.status().has_ended() {
                 break;
             }
             caller.flush().await?;
@@ -143,20 +139,22 @@ impl Request for Relay {
                 why = runtime.leaving() => return Ok(Err(why)),
                 gone = caller.gone() => return Err(gone),
                 () = glancer.due(), if is_caught_up => {
-                    glancer.look(&mut history, &mut reports).await?;
+                    glancer.look(&watched, &mut reports).await?;
                     has_looked = true;
                 }
                 () = &mut weary, if is_caught_up => {
-                    glancer.look_last(&mut history, &mut reports).await?;
+                    glancer.look_last(&watched, &mut reports).await?;
                     is_over = true;
                 }
                 update = follower.next() => match update? {
-                    Update::Events(events) => for event in events {
-                        glancer.fold(&mut history, &event)?;
-                        next = event.seq + 1;
-                        witness.see(&history, &event).await?;
-                        tell(&mut witness, next, caller).await?;
-                    },
+                    Update::Events(events) => {
+                        watched.reach(&events).await?.iter().for_each(|event| glancer.note(event));
+                        for event in events {
+                            next = event.seq + 1;
+                            witness.see(&watched, &event).await?;
+                            tell(&mut witness, next, caller).await?;
+                        }
+                    }
                     live => witness.hear(live),
                 },
             }
@@ -170,26 +168,27 @@ impl Request for Relay {
                     _ => has_moved = true,
                 }
             }
-            is_over |= has_looked && halt.is_due(history.state.status(), &pending);
+            is_over |= has_looked && halt.is_due(watched.status(), &pending);
             if has_moved && !is_over {
-                witness.told.push(Happening::Stands(Standing::of(&history, pending.clone()).into()));
+                witness.told.push(Happening::Stands(Standing::of(&watched, pending.clone()).into()));
             }
             tell(&mut witness, next, caller).await?;
         }
         follower.last_progress().for_each(|live| witness.hear(live));
         witness.finish();
         tell(&mut witness, next, caller).await?;
-        let Some(root) = history.state.root().filter(|_| history.state.status().has_ended()) else {
-            return Ok(Ok(Standing::of(&history, pending)));
+        let Some(Outcome { status, mut result }) = watched.outcome().await? else {
+            return Ok(Ok(Standing::of(&watched, pending)));
         };
-        let mut result = history.outcome(root).await?;
         if let Some(Ok(result)) = &mut result
-            && runtime.is_attached_command(&history.state).await?
+            && runtime.is_attached_command(&watched).await?
+            && let History { state, log } = runtime.engine.history(run).await?
+            && let Some(root) = state.root()
         {
-            let printed = printed(&history.state, &history.log, root).await?;
+            let printed = printed(&state, &log, root).await?;
             *result = serde_json::Value::from(String::from_utf8_lossy(&printed)).into();
         }
-        Ok(Ok(Standing { result, ..Standing::of(&history, Vec::new()) }))
+        Ok(Ok(Standing { status, result, ..Standing::of(&watched, Vec::new()) }))
     }
 }
 
