@@ -1,5 +1,6 @@
 mod cli;
 mod fleet;
+mod growth;
 mod models;
 mod network;
 mod programs;
