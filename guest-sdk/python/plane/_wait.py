@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
-from . import _schema
-from ._failure import call_host, text
+from . import _schema, report
+from ._failure import Failure, call_host, text
 from ._host import Duration, millis, wait
 from ._values import decode, decoder, encode
 
@@ -36,7 +36,16 @@ def ask(prompt: str, form: type[T], *, timeout: Duration | None = None) -> T: ..
 def ask(prompt: str, form: Any = str, *, timeout: Duration | None = None) -> Any:
     """Asks a person for text, or for a value of the type `form`. Raises `Rejected` or `Timeout`."""
     schema = None if form is str else encode(_schema.of_type(form, strict=True))
-    return decode(call_host(wait.ask, text(prompt), schema, _deadline(timeout)), decoder(form), "the answer")
+    question = text(prompt)
+    while True:
+        answer = call_host(wait.ask, question, schema, _deadline(timeout))
+        try:
+            return decode(answer, decoder(form), "The last answer")
+        except Failure as misfit:
+            # A schema cannot say all that a type demands, and a slip of the hand must not end the node.
+            if misfit.kind != "invalid":
+                raise
+            question = text(f"{prompt}\n{misfit.message}")
 
 
 def approve(action: str, params: Any, *, timeout: Duration | None = None) -> str:
@@ -64,8 +73,14 @@ def receive(*, timeout: Duration | None = None) -> Message | None:
     """Waits for the next of the node's commands, or gives `None` when the time runs out."""
     if not commands:
         raise TypeError("this node takes no commands: list them with `@plane.node(commands=[…])`")
-    message = call_host(wait.receive, _deadline(timeout))
-    if message is None:
-        return None
-    command = {command_name(each): each for each in commands}[message.name]
-    return Message(decode(message.body, decoder(command), "the command"), message.id)
+    while (message := call_host(wait.receive, _deadline(timeout))) is not None:
+        command = {command_name(each): each for each in commands}[message.name]
+        try:
+            return Message(decode(message.body, decoder(command), "the command"), message.id)
+        except Failure as misfit:
+            # A sender's mistake that the schema lets through must not end the node.
+            if misfit.kind != "invalid":
+                raise
+            report.warn(misfit.message)
+            Message(None, message.id).reply({"error": misfit.message})
+    return None

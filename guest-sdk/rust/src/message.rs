@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::json;
 
-use crate::{Failure, Result, bindings::wait, describe::CommandType, input::encode, wait::millis};
+use crate::{Failure, Result, bindings::wait, describe::CommandType, input::encode, report, wait::millis};
 
 /// An enum with a variant for each command that a node takes.
 #[diagnostic::on_unimplemented(
@@ -47,12 +48,19 @@ pub fn receive_within<C: Commands>(timeout: Duration) -> Result<Option<Message<C
 }
 
 fn take<C: Commands>(timeout_ms: Option<u64>) -> Result<Option<Message<C>>> {
-    let Some(wait::Message { id, name, body }) = wait::receive(timeout_ms).map_err(Failure::lift)? else {
-        return Ok(None);
-    };
-    let command = C::decode(&name, &body)?.ok_or_else(|| {
-        Failure::invalid(format!("`{}` has no command `{name}`", std::any::type_name::<C>()))
-            .with_hint("receive the type that the node declares with `commands = …`")
-    })?;
-    Ok(Some(Message { command, id }))
+    while let Some(wait::Message { id, name, body }) = wait::receive(timeout_ms).map_err(Failure::lift)? {
+        match C::decode(&name, &body) {
+            Ok(Some(command)) => return Ok(Some(Message { command, id })),
+            Ok(None) => {
+                return Err(Failure::invalid(format!("`{}` has no command `{name}`", std::any::type_name::<C>()))
+                    .with_hint("receive the type that the node declares with `commands = …`"));
+            }
+            // A schema cannot say all that a type demands, and a sender's mistake must not end the node.
+            Err(misfit) => {
+                report::warn(&misfit.message);
+                Message { command: (), id }.reply(json!({ "error": misfit.message }))?;
+            }
+        }
+    }
+    Ok(None)
 }

@@ -31,7 +31,7 @@ pub fn ask_within(timeout: Duration, prompt: impl AsRef<str>) -> Result<String> 
     answer(prompt.as_ref(), None, Some(timeout))
 }
 
-/// Asks a person for a `T`. The host checks their answer against its schema.
+/// Asks a person for a `T`. They are asked again if their answer is not one.
 pub fn ask_form<T: Data>(prompt: impl AsRef<str>) -> Result<T> {
     answer(prompt.as_ref(), Some(&input_schema::<T>().to_string()), None)
 }
@@ -42,7 +42,15 @@ pub fn ask_form_within<T: Data>(timeout: Duration, prompt: impl AsRef<str>) -> R
 }
 
 fn answer<T: Data>(prompt: &str, form: Option<&str>, timeout: Option<Duration>) -> Result<T> {
-    decode(&wait::ask(prompt, form, timeout.map(millis)).map_err(Failure::lift)?, "the answer")
+    let mut question = prompt.to_owned();
+    loop {
+        let answer = wait::ask(&question, form, timeout.map(millis)).map_err(Failure::lift)?;
+        // A schema cannot say all that a type demands, and a slip of the hand must not end the node.
+        match decode(&answer, "The last answer") {
+            Err(misfit) => question = format!("{prompt}\n{}", misfit.message),
+            fits => return fits,
+        }
+    }
 }
 
 /// Asks a person to approve `action` with exactly `params`, and gives their name. Fails with the

@@ -14,6 +14,10 @@ from children import kind_of
 class Booking:
     seats: Annotated[int, Field(ge=1)]
 
+    def __post_init__(self):
+        if self.seats >= 2**32:
+            raise ValueError("too many")
+
 
 @plane.node
 def interview() -> Any:
@@ -26,6 +30,10 @@ class AddUp:
     """Adds to the count."""
 
     amount: int
+
+    def __post_init__(self):
+        if self.amount >= 2**63:
+            raise ValueError("too much")
 
 
 @dataclass

@@ -10,7 +10,9 @@ pub fn people_answer_across_a_crash(it: &Subject) {
     let form = it.pending("How many?");
     it.home.kill_runtime();
     assert_ne!(it.home.plane(&["answer", &form, r#"{"seats": 0}"#]).says("seats").code, Some(0));
-    it.answer("How many?", r#"{"seats": 2}"#);
+    // It fits the schema, and not the node's own type.
+    it.answer("How many?", r#"{"seats": 5000000000}"#);
+    it.answer("The last answer", r#"{"seats": 2}"#);
     it.home.plane(&["approve", &it.pending("book")]).ok();
     assert_eq!(it.result(&run), json!({ "name": "Ada", "seats": 2, "approver": "tester" }));
     it.replays(&run);
@@ -25,6 +27,8 @@ pub fn commands_and_other_runs(it: &Subject) {
     let run = it.start("counter", json!({}));
     assert_eq!(it.home.plane(&["send", &run, "add-up", "--amount", "2"]).ok().json(), 2);
     assert_ne!(it.home.plane(&["send", &run, "add-up", "--amount", "two"]).says("amount").code, Some(0));
+    let too_much = it.home.plane(&["send", &run, "add-up", "--amount", "10000000000000000000"]).ok().json();
+    assert!(too_much["error"].as_str().unwrap().contains("does not fit"), "{too_much}");
     assert_eq!(it.home.plane(&["send", &run, "add-up", "--amount", "40"]).ok().json(), 42);
     it.home.plane(&["send", &run, "stop"]).ok();
     assert_eq!(it.result(&run), 42);

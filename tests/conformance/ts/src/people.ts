@@ -5,9 +5,11 @@ import * as z from "zod";
 
 import { kindOf } from "./children.ts";
 
+const Booking = z.object({ seats: z.int().min(1) }).refine(({ seats }) => seats < 2 ** 32);
+
 export const interview = node(async () => {
   const name = await ask("Your name?");
-  const { seats } = await ask("How many?", { form: z.object({ seats: z.int().min(1) }) });
+  const { seats } = await ask("How many?", { form: Booking });
   return { name, seats, approver: await approve("book", { name, seats }) };
 });
 
