@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::{
+    deliveries::mail_server,
     projects::building,
-    support::{Response, TestHome, TestServer},
+    support::{Response, Running, TestHome, TestServer},
 };
 
 fn with(pack: &str) -> TestHome {
@@ -73,4 +74,26 @@ fn tables_reads_files_as_people_save_them() {
     assert_eq!((&tables[0]["zip"]["type"], &tables[0]["zip"]["missing"]), (&json!("text"), &json!(1)));
     assert_eq!(summary["rows"], 10);
     assert!(summary["unreadable"][0]["problem"].as_str().unwrap().contains("row 1 has 3 cells"));
+}
+
+#[test]
+fn deliver_posts_and_mails_only_where_it_is_told_to() {
+    let (home, server) = (with("deliver"), TestServer::start(|_| Response::ok("")));
+    let hooks = server.url("/hooks");
+    let chat = ["run", "deliver", "chat", "--text", "Done", "--hooks", &hooks];
+    home.plane(&chat).exits(1).says("CHAT_WEBHOOK");
+    let post = |flags: &[&str]| {
+        let mut command = home.command(&[&chat[..], flags].concat());
+        Running::start(command.env("CHAT_WEBHOOK", format!("{hooks}/k3y"))).finish()
+    };
+    post(&["--secret", &format!("CHAT_WEBHOOK@{hooks}; path")]).ok();
+    let posted = Vec::from_iter(server.requests().iter().map(|it| (it.path.clone(), it.json()["text"].take())));
+    assert_eq!(posted, [("/hooks/k3y".into(), json!("Done"))]);
+
+    let (port, heard) = mail_server(Some("250 queued"));
+    home.configure(&format!("[mail]\nurl = \"smtp://127.0.0.1:{port}\"\nfrom = \"plane@example.com\"\n"));
+    let email = ["run", "deliver", "email", "--to", "ops@example.com", "--text", "Done"];
+    home.plane(&email).exits(1).says("--allow-mail");
+    assert_eq!(home.plane(&[&email[..], &["--allow-mail", "@example.com"]].concat()).ok().json(), "queued");
+    assert_eq!(heard.try_iter().count(), 1);
 }

@@ -32,7 +32,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Install {
     /// A pack file, a `.wasm`, a source directory, an HTTPS URL, `REGISTRY/NAME:TAG`, or one of
-    /// plane's own packs: linkcheck, tables
+    /// plane's own packs: agent, deliver, linkcheck, script, tables
     source: String,
     /// Agree without being asked
     #[arg(short, long)]
