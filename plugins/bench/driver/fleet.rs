@@ -7,9 +7,10 @@ use plane_graph::grants::NetGrant;
 use serde_json::{Value, json};
 
 use crate::{
+    door::Door,
     postgres::{Database, sql},
     rig::{Outcome, Rig, serve, ticks_of},
-    workloads::{Sample, each_timed, many, percentile, three_steps, timed},
+    workloads::{Sample, each_timed, many, percentile, timed},
 };
 
 const STARTS: u64 = 200;
@@ -97,11 +98,11 @@ async fn counters(rig: &Rig, database: &Database) -> Outcome<Vec<f64>> {
 }
 
 /// What each of `n` runs of three steps costs, with its seal and its search terms.
-pub async fn cost(rig: &Rig, database: &Database, n: u64, is_alone: bool) -> Outcome<Sample> {
+pub async fn cost(rig: &Rig, door: &Door<'_>, database: &Database, n: u64, is_alone: bool) -> Outcome<Sample> {
     let before = counters(rig, database).await?;
     let seconds = match is_alone {
-        true => each_timed(n, async |index| timed(three_steps(rig, index)).await).await?.iter().sum(),
-        false => timed(many(n, |index| three_steps(rig, index))).await?,
+        true => each_timed(n, async |index| timed(door.three_steps(index)).await).await?.iter().sum(),
+        false => timed(many(n, |index| door.three_steps(index))).await?,
     };
     let after = counters(rig, database).await?;
     let [all, writing, logged, stored, server, worker, submitter] =

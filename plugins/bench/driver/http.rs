@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 use crate::{
     rig::{Bench, Outcome, Rig},
-    workloads::{Job, Sample, Workload, each_timed, many, percentile, timed},
+    workloads::{Job, Sample, percentile},
 };
 
 /// The runtime reads a file again for each start until it is this old.
@@ -29,29 +29,36 @@ const SETTLING: Duration = Duration::from_millis(2100);
 const EVENTS_A_SECOND: u64 = 100;
 const WATCHED: Duration = Duration::from_secs(5);
 
-struct Session {
+pub struct Session {
     client: Client<HttpConnector, Full<Bytes>>,
     url: String,
     authorization: String,
 }
 
+/// Has the runtime listen where a [`Session`] has configured it to, and gives its URL and a token.
+pub async fn listen(rig: &Rig, role: Role) -> Outcome<(String, String)> {
+    let url = rig.client.call(&Listen::default()).await?.url;
+    Ok((
+        url,
+        rig.client
+            .call(&CreateToken { name: format!("bench-{role:?}").to_lowercase(), roles: vec![role], expires: None })
+            .await?
+            .token,
+    ))
+}
+
 impl Session {
-    async fn open(rig: &Rig, bench: &Bench) -> Outcome<Self> {
-        let config = format!("server.rate = 1000000\n[plugins.bench]\npath = {:?}\nexpose = '*'\n", bench.wasm);
-        std::fs::write(rig.client.home().config(), config)?;
-        let url = rig.client.call(&Listen { address: Some("0".into()) }).await?.url;
-        let token =
-            rig.client.call(&CreateToken { name: "bench".into(), roles: vec![Role::Run], expires: None }).await?;
+    /// Its runs may reach `host`.
+    pub async fn open(rig: &Rig, bench: &Bench, host: Option<&str>) -> Outcome<Self> {
+        let plugin = format!("path = {:?}\nexpose = '*'\ngrants.allow-net = {:?}", bench.wasm, host.as_slice());
+        let server = "rate = 1000000\nlisten = '127.0.0.1:0'";
+        std::fs::write(rig.client.home().config(), format!("[server]\n{server}\n[plugins.bench]\n{plugin}\n"))?;
+        let (url, token) = listen(rig, Role::Run).await?;
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
         let client = Client::builder(TokioExecutor::new()).build(connector);
-        let (session, began) = (Self { client, url, authorization: format!("Bearer {}", token.token) }, Instant::now());
         tokio::time::sleep(SETTLING).await;
-        while began.elapsed() < SETTLING + Duration::from_millis(200) {
-            session.three_steps(0).await?;
-        }
-        tokio::time::sleep(Duration::from_millis(300)).await;
-        Ok(session)
+        Ok(Self { client, url, authorization: format!("Bearer {token}") })
     }
 
     async fn send(&self, path: &str, body: Option<Value>) -> Outcome<Incoming> {
@@ -66,24 +73,15 @@ impl Session {
         Ok(serde_json::from_slice(&reply.await?.collect().await?.to_bytes())?)
     }
 
-    async fn three_steps(&self, start: u64) -> Outcome {
-        match self.start("chain", json!({ "n": 3, "start": start }), 600).await? {
-            reply if reply["result"] == start + 3 => Ok(()),
-            reply => Err(format!("the reply is {reply}").into()),
-        }
+    /// Gives the result, or else the whole reply.
+    pub async fn run(&self, node: &str, input: Value) -> Outcome<Value> {
+        let reply = self.start(node, input, 600).await?;
+        Ok(reply.get("result").filter(|result| !result.is_null()).unwrap_or(&reply).clone())
     }
 }
 
-pub async fn measure(job: Job, rig: &Rig, bench: &Bench) -> Outcome<Sample> {
-    let (session, n) = (&Session::open(rig, bench).await?, job.n);
-    let (times, notes) = match job.workload {
-        Workload::HttpRuns => {
-            let seconds = timed(many(n, |index| session.three_steps(index))).await?;
-            return Ok(Sample { seconds, notes: String::new() });
-        }
-        Workload::Followers => follow(session, rig, n).await?,
-        _ => (each_timed(n, async |index| timed(session.three_steps(index)).await).await?, String::new()),
-    };
+pub async fn followers(job: Job, rig: &Rig, bench: &Bench) -> Outcome<Sample> {
+    let (times, notes) = follow(&Session::open(rig, bench, None).await?, rig, job.n).await?;
     Ok(Sample { seconds: percentile(&times, 50), notes: format!("p99 {}{notes}", job.figure(percentile(&times, 99))) })
 }
 

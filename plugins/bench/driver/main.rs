@@ -2,15 +2,23 @@
 //!
 //! Invariant: every sample comes from a fresh home with default settings, and every result is checked.
 
+mod bare;
+mod door;
 mod fleet;
+mod growth;
 mod http;
 mod mcp;
 mod models;
+mod operate;
+mod overhead;
 mod peers;
 #[allow(dead_code, reason = "only the tests crash it")]
 #[path = "../../../tests/e2e/support/postgres.rs"]
 mod postgres;
 mod rig;
+mod soak;
+#[path = "../../../tests/e2e/support/stock.rs"]
+mod stock;
 mod switch;
 mod tools;
 mod workloads;
@@ -19,20 +27,23 @@ use std::path::PathBuf;
 
 use clap::Parser;
 use rig::{Bench, Outcome};
-use workloads::{Job, Sample};
+use workloads::{Job, Sample, Workload};
 
-const USUAL: [&str; 22] = [
+const USUAL: &[&str] = &[
     "chain",
     "fanout",
     "effects",
     "payload",
     "runs",
     "latency",
-    "http-runs",
-    "http-latency",
+    "child-runs",
+    "rounds",
+    "operate",
+    "runs@http",
+    "latency@http",
     "followers:1",
     "followers",
-    "mcp",
+    "latency@mcp",
     "tools",
     "cli-cold",
     "cli-warm",
@@ -51,7 +62,7 @@ const ON_POSTGRES: [&str; 10] =
 
 #[derive(Parser)]
 struct Args {
-    /// Each is `WORKLOAD` or `WORKLOAD:N`
+    /// Each is `WORKLOAD[:N][@INTERFACE]`, where the interface is `socket`, `http`, `mcp` or `cli`
     #[arg(default_values = USUAL, default_values_if("postgres", "true", ON_POSTGRES))]
     jobs: Vec<Job>,
     /// The source of the guest, from the root of the repository
@@ -81,10 +92,24 @@ fn main() -> Outcome {
     if std::env::args().any(|arg| arg == tools::SERVE) {
         return tools::serve();
     }
-    let args = Args::parse();
+    let mut args = Args::parse();
+    let threads = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // These have a guest and a table of their own.
+    for job in args.jobs.extract_if(.., |job| matches!(job.workload, Workload::Growth | Workload::Soak)) {
+        let bench = Bench::build("tests/guests".as_ref(), false)?;
+        match job.workload {
+            Workload::Growth => threads.block_on(growth::print_table(&bench, job.n))?,
+            _ => threads.block_on(soak::print_table(&bench, job.n))?,
+        }
+    }
+    for job in args.jobs.extract_if(.., |job| job.workload == Workload::Overhead) {
+        overhead::print_table(&threads, &Bench::build(&args.guest, false)?, job.n, args.samples)?;
+    }
+    if args.jobs.is_empty() {
+        return Ok(());
+    }
     let bench = Bench::build(&args.guest, args.postgres)?;
     let script = if args.alone { None } else { peers::find() };
-    let threads = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     println!("| Workload | n | plane | Notes | Peers | Times the fastest |\n|---|---|---|---|---|---|");
     for job in args.jobs {
         let own = median(args.samples, || threads.block_on(job.measure(&bench)))?;

@@ -10,6 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
+    door::Interface,
     rig::{Bench, Outcome, repository},
     workloads::{Job, Sample, Workload},
 };
@@ -26,13 +27,23 @@ pub fn find() -> Option<PathBuf> {
 pub fn of(job: Job, bench: &Bench) -> &'static [&'static str] {
     match job.workload {
         _ if job.n != job.workload.usual_n() => &[],
-        Workload::Waiting | Workload::Mcp | Workload::Tools => &[],
-        _ if job.workload.needs_postgres() => &[],
-        _ if bench.database.is_some() => &["dbos"],
-        Workload::HttpRuns | Workload::HttpLatency | Workload::Followers => &[],
+        _ if job.interface != Interface::Socket => &[],
+        Workload::CliCold | Workload::CliWarm if bench.database.is_some() => &[],
         Workload::CliCold => &["langgraph", "dbos"],
         Workload::CliWarm => &["restate", "temporal"],
-        _ => &["langgraph", "dbos", "restate", "temporal"],
+        Workload::Chain
+        | Workload::Fanout
+        | Workload::Effects
+        | Workload::Payload
+        | Workload::Runs
+        | Workload::Latency => {
+            if bench.database.is_some() {
+                &["dbos"]
+            } else {
+                &["langgraph", "dbos", "restate", "temporal"]
+            }
+        }
+        _ => &[],
     }
 }
 

@@ -41,9 +41,14 @@ fn command(home: &Path, store: &str, args: &[&str]) -> Command {
 }
 
 fn plane(home: &Path, store: &str, args: &[&str]) -> Outcome<String> {
-    let output = command(home, store, args).output()?;
+    output(&mut command(home, store, args))
+}
+
+/// What a command prints, if it succeeds.
+pub fn output(command: &mut Command) -> Outcome<String> {
+    let output = command.output()?;
     if !output.status.success() {
-        return Err(format!("`plane {}`: {}", args.join(" "), String::from_utf8_lossy(&output.stderr)).into());
+        return Err(format!("{command:?}: {}", String::from_utf8_lossy(&output.stderr)).into());
     }
     Ok(String::from_utf8(output.stdout)?)
 }
@@ -99,8 +104,7 @@ impl Rig {
             worker.wait()?;
         }
         for _ in 0..count {
-            let mut command =
-                command(self.home.path(), &self.store, &["worker", "--concurrency", &concurrency.to_string()]);
+            let mut command = self.command(&["worker", "--concurrency", &concurrency.to_string()]);
             let mut worker = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
             let output = worker.stdout.take().ok_or("no pipe")?;
             self.workers.push(worker);
@@ -111,6 +115,10 @@ impl Rig {
 
     pub fn plane(&self, args: &[&str]) -> Outcome<String> {
         plane(self.home.path(), &self.store, args)
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        command(self.home.path(), &self.store, args)
     }
 
     pub fn start(&self, node: &str, input: Value) -> Start {

@@ -5,13 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use clap::ValueEnum;
+use clap::{ValueEnum, builder::PossibleValue};
 use futures::{StreamExt, TryStreamExt};
-use plane_graph::grants::NetGrant;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::{
+    door::{Door, Interface},
     fleet,
     rig::{Bench, Outcome, Rig, serve},
 };
@@ -28,12 +28,13 @@ pub enum Workload {
     Payload,
     Runs,
     Latency,
-    HttpRuns,
-    HttpLatency,
+    ChildRuns,
+    /// A loop of `next`.
+    Rounds,
+    /// The commands that a person gives to a run of `n` steps.
+    Operate,
     /// The delay until `n` followers have an event, and their cost.
     Followers,
-    /// `Latency`, as the call of a tool through `plane mcp`.
-    Mcp,
     /// What plane adds to each of `n` calls of an MCP server's tool.
     Tools,
     CliCold,
@@ -59,6 +60,12 @@ pub enum Workload {
     Cost,
     /// The same, one run at a time.
     CostAlone,
+    /// Each way in which a job can be large, at `n` times a usual size and at ten times that.
+    Growth,
+    /// A mixed load for `n` seconds.
+    Soak,
+    /// Computing and files against stock wasmtime, at `n` times a usual size.
+    Overhead,
 }
 
 impl Workload {
@@ -68,17 +75,18 @@ impl Workload {
 
     pub fn usual_n(self) -> u64 {
         match self {
-            Self::Chain | Self::Fanout | Self::Effects | Self::Tools => 1000,
+            Self::Chain | Self::Fanout | Self::Effects | Self::Tools | Self::Rounds | Self::Operate => 1000,
             Self::ModelCall | Self::ModelsWaiting => 1000,
             Self::FirstToken => 200,
-            Self::Runs | Self::HttpRuns | Self::Followers => 500,
-            Self::Payload | Self::Latency | Self::HttpLatency | Self::Mcp => 200,
+            Self::Runs | Self::Followers => 500,
+            Self::Payload | Self::Latency | Self::ChildRuns => 200,
             Self::CliCold | Self::CliWarm => 5,
             Self::Waiting => 100_000,
             Self::Start => 200,
             Self::Workers => 320,
             Self::SwitchJsonl | Self::SwitchClaudeCode | Self::SwitchCodex => 100_000,
-            Self::SwitchDemo => 1,
+            Self::SwitchDemo | Self::Growth | Self::Overhead => 1,
+            Self::Soak => 1800,
             Self::Cost | Self::CostAlone => 5000,
             Self::Crowd => 1_000_000,
         }
@@ -89,16 +97,19 @@ impl Workload {
 pub struct Job {
     pub workload: Workload,
     pub n: u64,
+    pub interface: Interface,
 }
 
 impl FromStr for Job {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let (text, interface) = text.split_once('@').unwrap_or((text, "socket"));
+        let interface = Interface::from_str(interface, true)?;
         let (name, n) = text.split_once(':').map_or((text, None), |(name, n)| (name, Some(n)));
         let workload = Workload::from_str(name, true)?;
         let n = n.map(str::parse::<std::num::NonZeroU64>).transpose().map_err(|error| error.to_string())?;
-        Ok(Self { workload, n: n.map_or(workload.usual_n(), u64::from) })
+        Ok(Self { workload, n: n.map_or(workload.usual_n(), u64::from), interface })
     }
 }
 
@@ -131,10 +142,6 @@ pub async fn many<F: Future<Output = Outcome>>(n: u64, work: impl FnMut(u64) -> 
     futures::stream::iter(0..n).map(work).buffer_unordered(IN_FLIGHT).try_collect().await
 }
 
-pub async fn three_steps(rig: &Rig, start: u64) -> Outcome {
-    rig.run(rig.start("chain", json!({ "n": 3, "start": start })), start + 3).await
-}
-
 async fn one_command(rig: &Rig, bench: &Bench) -> Outcome {
     match rig.plane(&["run", &bench.wasm, "chain", "--n", "1"])?.trim() {
         "1" => Ok(()),
@@ -144,7 +151,9 @@ async fn one_command(rig: &Rig, bench: &Bench) -> Outcome {
 
 impl Job {
     pub fn name(self) -> String {
-        self.workload.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+        let name = |value: Option<PossibleValue>| value.map(|value| value.get_name().to_owned());
+        let interface = self.interface.to_possible_value().filter(|_| self.interface != Interface::Socket);
+        [self.workload.to_possible_value(), interface].into_iter().filter_map(name).collect::<Vec<_>>().join("@")
     }
 
     pub fn figure(self, seconds: f64) -> String {
@@ -153,9 +162,8 @@ impl Job {
             | Workload::FirstToken
             | Workload::ModelsWaiting
             | Workload::Latency
-            | Workload::HttpLatency
+            | Workload::Operate
             | Workload::Followers
-            | Workload::Mcp
             | Workload::Tools
             | Workload::CliCold
             | Workload::CliWarm
@@ -174,41 +182,41 @@ impl Job {
             return Err(format!("`{}` needs `--postgres`", self.name()).into());
         }
         let (mut rig, n) = (Rig::new(bench).await?, self.n);
-        let began = Instant::now();
+        let host = if self.workload == Workload::Effects { Some(serve(Duration::ZERO).await?) } else { None };
+        let (door, began) = (Door::open(self.interface, &rig, bench, host.as_deref()).await?, Instant::now());
         while began.elapsed() < WARM_UP {
-            three_steps(&rig, 0).await?;
+            door.three_steps(0).await?;
         }
         tokio::time::sleep(REST).await;
         let (idle, stored) = (rig.megabytes("VmRSS").await?, rig.stored_bytes()?);
-        let whole = rig.start(&self.name(), json!({ "n": n }));
+        let whole = |node, expected| timed(door.run(node, json!({ "n": n }), expected));
+        let mut notes = String::new();
         let seconds = match self.workload {
-            Workload::Chain | Workload::Payload => timed(rig.run(whole, n)).await?,
+            Workload::Chain => whole("chain", n).await?,
+            Workload::Payload => whole("payload", n).await?,
+            Workload::ChildRuns => whole("child_runs", n).await?,
+            Workload::Rounds => whole("rounds", n).await?,
+            Workload::Operate => return crate::operate::measure(self.interface, &rig, bench, n).await,
             Workload::SwitchJsonl | Workload::SwitchClaudeCode | Workload::SwitchCodex | Workload::SwitchDemo => {
                 return crate::switch::measure(&rig, self.workload, n);
             }
-            Workload::Fanout => timed(rig.run(whole, n * (n + 1) / 2)).await?,
+            Workload::Fanout => whole("fanout", n * (n + 1) / 2).await?,
             Workload::Effects => {
-                let host = serve(Duration::ZERO).await?;
-                let mut start = rig.start("effects", json!({ "n": n, "url": format!("http://{host}/") }));
-                start.permissions.grants.net.push(NetGrant::parse(&host, false)?);
-                timed(rig.run(start, n)).await?
+                let host = host.as_deref().unwrap_or_default();
+                let seconds =
+                    timed(door.run("effects", json!({ "n": n, "url": format!("http://{host}/") }), n)).await?;
+                let bare = crate::bare::commit_and_post(rig.client.home().path(), host, n).await?;
+                notes = format!("; {:.0}% of a bare loop's {}", 100.0 * bare / seconds, self.figure(bare));
+                seconds
             }
-            Workload::HttpRuns | Workload::HttpLatency | Workload::Followers => {
-                return crate::http::measure(self, &rig, bench).await;
-            }
-            Workload::Runs => timed(many(n, |index| three_steps(&rig, index))).await?,
+            Workload::Followers => return crate::http::followers(self, &rig, bench).await,
+            Workload::Runs => timed(many(n, |index| door.three_steps(index))).await?,
             Workload::Latency => {
-                let times = each_timed(n, async |index| timed(three_steps(&rig, index)).await).await?;
+                let times = each_timed(n, async |index| timed(door.three_steps(index)).await).await?;
                 let notes = format!("p99 {}; {idle} MB when idle", self.figure(percentile(&times, 99)));
                 return Ok(Sample { seconds: percentile(&times, 50), notes });
             }
             Workload::Tools => return crate::tools::measure(&rig, n).await,
-            Workload::Mcp => {
-                let mut session = crate::mcp::Session::open(&rig, bench)?;
-                let times = each_timed(n, async |index| timed(async { session.three_steps(index) }).await).await?;
-                let notes = format!("p99 {}", self.figure(percentile(&times, 99)));
-                return Ok(Sample { seconds: percentile(&times, 50), notes });
-            }
             Workload::CliCold | Workload::CliWarm => {
                 let command = async |_| {
                     if self.workload == Workload::CliCold {
@@ -222,18 +230,19 @@ impl Job {
             Workload::FirstToken => return crate::models::first_token(&rig, n).await,
             Workload::ModelsWaiting => return crate::models::waiting(&rig, n).await,
             Workload::Waiting => return waiting(&rig, bench, n).await,
+            Workload::Growth | Workload::Soak | Workload::Overhead => unreachable!("they print tables of their own"),
             Workload::Start => return fleet::start(&rig, n).await,
             Workload::Crowd => return fleet::crowd(&rig, n).await,
             Workload::Workers => return fleet::workers(&mut rig, n).await,
             Workload::Cost | Workload::CostAlone => {
                 let database = bench.database.as_ref().ok_or("no database")?;
-                return fleet::cost(&rig, database, n, self.workload == Workload::CostAlone).await;
+                return fleet::cost(&rig, &door, database, n, self.workload == Workload::CostAlone).await;
             }
         };
         let (peak, each) = (rig.megabytes("VmHWM").await?, (rig.stored_bytes()? - stored) / n);
         // With workers, the runtime only submits.
         let peak = if rig.workers.is_empty() { format!("peak {peak} MB; ") } else { String::new() };
-        Ok(Sample { seconds, notes: format!("{peak}{each} bytes each") })
+        Ok(Sample { seconds, notes: format!("{peak}{each} bytes each{notes}") })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plane::{Raw, Result, call, ensure, http, spawn};
+use plane::{Outcome, Raw, Result, call, done, ensure, http, next, spawn, step};
 
 const ROWS: usize = 1010;
 const ROW_CHARS: usize = 96;
@@ -33,6 +33,26 @@ fn payload(#[plane(default = 200)] n: u64) -> Result<u64> {
 #[plane::node]
 fn effects(#[plane(default = 1000)] n: u64, url: String) -> Result<u64> {
     (0..n).try_fold(0, |value, _| call(post, (value, &url)))
+}
+
+/// Runs `n` steps one after another, each as a run of its own, and gives `n`.
+#[plane::node]
+fn child_runs(#[plane(default = 200)] n: u64) -> Result<u64> {
+    (0..n).try_fold(0, |value, _| step(increment, value).own_run().call())
+}
+
+/// Hands its place on `n` times, and gives `start + n`.
+#[plane::node]
+fn rounds(#[plane(default = 1000)] n: u64, #[plane(default)] start: u64) -> Result<Outcome<u64>> {
+    if n == 0 { done(start) } else { next(rounds, (n - 1, start + 1)) }
+}
+
+/// Runs `n` steps, waits for an approval and then for the command `wake`, and gives `n`.
+#[plane::node(commands = Command)]
+fn operated(n: u64) -> Result<u64> {
+    let value = call(chain, (n, 0_u64))?;
+    plane::approve("go on", value)?;
+    plane::receive::<Command>().map(|_| value)
 }
 
 /// Calls the tool `bench/increment` `n` times, and gives `n`.

@@ -5,9 +5,9 @@ use std::fs;
 use serde_json::json;
 
 use super::{blocks, building};
-use crate::support::TestHome;
+use crate::support::{TestHome, repository};
 
-/// The template, a compile error, the manual's example, and a plain command.
+/// The template, a compile error, the manual's example, the benchmark, and a plain command.
 fn go_through(language: &str, main: &str, sent_name: &str, command: &str) -> TestHome {
     let (home, file) = (TestHome::new(), format!("app/{main}"));
     home.plane(&["init", "app", "--lang", language]).ok();
@@ -36,6 +36,11 @@ fn go_through(language: &str, main: &str, sent_name: &str, command: &str) -> Tes
         json!({ "input": input, "answers": [name, { "to": "order", "approve": false }], "error": "rejected" });
     home.write("app/cases/declined.json", declined.to_string());
     building(&home, &["test", "app"]).ok();
+
+    home.write(&file, fs::read(repository().join("plugins/bench").join(language).join(main)).unwrap());
+    for (workload, result) in [("chain", 4), ("fanout", 10)] {
+        assert_eq!(building(&home, &["run", "app", workload, "--input", r#"{"n": 4}"#]).ok().json(), result);
+    }
 
     home.write(&format!("plain/{main}"), command);
     home
