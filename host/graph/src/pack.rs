@@ -21,7 +21,7 @@ pub const TERMS_FILE: &str = ".pack/terms.json";
 pub const DATA_DIRECTORY: &str = ".pack/data/";
 
 /// What a manifest says of one plugin. It rides in the plugin, so a run that pins the one pins both.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Terms {
     /// Written as in a step. If present, the plugin gets no others.

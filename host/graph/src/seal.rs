@@ -44,7 +44,7 @@ pub enum Act {
 }
 
 /// The end of a chain of seals: how many it has, and the hash of the last. As text, `COUNT:HASH`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Tip {
     pub count: u64,
     pub hash: Digest,

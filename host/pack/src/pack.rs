@@ -30,7 +30,7 @@ const MOST_PLUGINS: usize = 64;
 const DEEPEST_DEPENDENCY: usize = 8;
 
 /// What a manifest says, apart from where files are.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct About {
     pub name: String,

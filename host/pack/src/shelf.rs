@@ -27,7 +27,7 @@ use crate::{
     save,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Installed {
     pub label: Label,
     /// Where it came from.
@@ -40,7 +40,7 @@ pub struct Installed {
 }
 
 /// All that people are told of a pack, apart from its plugins.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Label {
     pub about: About,
     /// None for a source directory.

@@ -41,7 +41,7 @@ pub enum Tenure {
 }
 
 /// Why a runtime is stopping.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum Leaving {
     /// A person wants no runtime, so attached clients let go.
     Stopped,

@@ -21,7 +21,7 @@ const CHUNKS_AT_ONCE: usize = 256;
 /// A retry is one small event, and the fold copies a whole record for it.
 const INHERITED_CALL_BYTES: u64 = 512;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Flaw {
     pub run: Option<RunId>,
     /// The first bad event, if the flaw is in a log.

@@ -25,7 +25,7 @@ const BATCHES_AT_ONCE: u32 = 1_024;
 const LONGEST_TERM: usize = 1_000;
 
 /// What a run touched or tried to, in any letter case.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Touched {
     /// `HOST`, `HOST:PORT`, or a URL that stands for them.

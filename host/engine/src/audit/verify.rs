@@ -22,7 +22,7 @@ const MOST_FLAWS: usize = 100;
 const PEEKED_AT_ONCE: usize = 256;
 
 /// What a person knows from elsewhere.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Trust {
     /// Only these may have signed. If there are none, only the home's key and those of its fleet may
     /// have signed the store, and any key an export.
@@ -30,7 +30,7 @@ pub struct Trust {
     pub head: Option<Tip>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Verified {
     pub runs: u64,
     /// How many events were found whole, and how many of those have had their values erased.

@@ -23,7 +23,7 @@ use crate::{Engine, History, LoadedPlugin, Log, NewRun, TraceContext, log::damag
 /// The label by which `plane ls` finds the forks of a run.
 const LABEL: &str = "fork-of";
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct NewFork {
     /// It must name no run yet.
     pub id: RunId,
@@ -45,7 +45,7 @@ pub struct NewFork {
     pub models: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Forked {
     /// The first event that is not a copy.
     pub from: Seq,
@@ -54,7 +54,7 @@ pub struct Forked {
 }
 
 /// The node at which a fork would start.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ForkPoint {
     pub node: NodeId,
     /// As the fork's build has it.

@@ -1,10 +1,10 @@
 //! A request with its type erased, as the socket and HTTP find it by its name.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use plane_graph::Failure;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::{Schema, SchemaGenerator};
 
 use super::{Caller, REQUESTS, Request, Role};
 use crate::{
@@ -28,7 +28,10 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub fn of<R: Request>(schemas: fn(&mut SchemaGenerator) -> [Schema; 3]) -> Self {
+    pub fn of<R: Request>() -> Self {
+        let schemas = |it: &mut SchemaGenerator| {
+            [it.subschema_for::<R>(), it.subschema_for::<R::Item>(), it.subschema_for::<R::Reply>()]
+        };
         let (name, roles, has_items) =
             (R::NAME, [R::ROLE].into_iter().chain(R::OR_ROLE).collect(), size_of::<R::Item>() > 0);
         Self { name, roles, has_items, schemas, on_socket: on_socket::<R>, over_http: encoded::<R> }
@@ -62,41 +65,3 @@ pub(crate) async fn dispatch(name: &str, body: Frame, runtime: &Arc<Runtime>, id
         let _ = wire.queue(&Part::<(), ()>::Failed(failure));
     }
 }
-
-/// `(&Probe::<T>::NEW).schema(..)` is the schema of `T` if it has one, and else that of any JSON: a
-/// method of the value is found before a method of a reference to it.
-pub(crate) struct Probe<T>(PhantomData<T>);
-
-impl<T> Probe<T> {
-    pub const NEW: Self = Self(PhantomData);
-}
-
-pub(crate) trait Described {
-    fn schema(&self, generator: &mut SchemaGenerator) -> Schema;
-}
-
-impl<T: JsonSchema> Described for Probe<T> {
-    fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
-        generator.subschema_for::<T>()
-    }
-}
-
-impl<T> Described for &Probe<T> {
-    fn schema(&self, _: &mut SchemaGenerator) -> Schema {
-        Schema::default()
-    }
-}
-
-macro_rules! requests {
-    ($($request:ty,)*) => {{
-        use entry::{Described, Probe};
-        #[allow(clippy::needless_borrow, reason = "the borrow chooses the method")]
-        let all = vec![$(Entry::of::<$request>(|generator| [
-            (&Probe::<$request>::NEW).schema(generator),
-            (&Probe::<<$request as Request>::Item>::NEW).schema(generator),
-            (&Probe::<<$request as Request>::Reply>::NEW).schema(generator),
-        ]),)*];
-        all
-    }};
-}
-pub(super) use requests;

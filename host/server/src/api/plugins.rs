@@ -10,7 +10,7 @@ use super::{Caller, Request};
 use crate::Runtime;
 
 /// A plugin that runs can pin.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Plugin {
     pub pin: Pin,
     pub description: Description,

@@ -16,20 +16,20 @@ use crate::{Runtime, views::find_run};
 const LONGEST_QUIET: Duration = Duration::from_secs(5);
 
 /// It goes on until its caller or the runtime leaves.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Stirs {
     /// By default, every run.
     pub run: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stir {
     Changed,
     Streamed(Streamed),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Streamed {
     pub node: NodeId,
     /// More of a model's reply.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Config, Subject, standing::Rule};
 use crate::permissions::Permission;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Row {
     pub key: String,
     pub value: Value,

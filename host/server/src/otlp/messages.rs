@@ -10,7 +10,7 @@ pub const INTERNAL_KIND: u64 = 1;
 pub const CLIENT_KIND: u64 = 3;
 const ERROR_STATUS: u64 = 2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum Encoding {
     Protobuf,
     Json,

@@ -28,7 +28,7 @@ use crate::{
 const SPANS_PER_REQUEST: usize = 512;
 
 /// The spans of a run and its child runs. Each item is an `ExportTraceServiceRequest`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Spans {
     pub run: Subject,
     pub encoding: Encoding,

@@ -41,7 +41,7 @@ pub struct Timetable {
 }
 
 /// What became of one time at which a schedule was due.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case", tag = "outcome", content = "run")]
 pub enum Turn {
     Started(RunId),

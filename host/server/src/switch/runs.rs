@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// Gives the JSON list of the attempts that a replay has finished.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ReadAttempts(pub RunId);
 
 impl Request for ReadAttempts {
@@ -52,7 +52,7 @@ impl Request for ReadAttempts {
 
 /// Pushes every model call but those of replays, as named batches of JSON Lines in the shape that
 /// `--jsonl` reads.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RecordedCalls;
 
 impl Request for RecordedCalls {

@@ -20,7 +20,7 @@ use super::ERASED;
 pub(super) const LARGEST_GLIMPSED: u64 = 256 << 10;
 const GLIMPSED_CHARACTERS: usize = 400;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Brief {
     pub id: NodeId,
     pub name: String,
@@ -40,7 +40,7 @@ pub struct Brief {
 }
 
 /// The start of a JSON value.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Glimpse {
     /// None if the value is very large.
     pub text: Option<String>,

@@ -28,20 +28,20 @@ pub struct Graph {
     pub fold_above: Option<usize>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Drawing {
     pub vertices: Vec<Vertex>,
     /// From cause to consequence, as positions in `vertices`.
     pub edges: Vec<(usize, usize)>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Vertex {
     pub figure: Figure,
     pub status: Option<NodeStatus>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Figure {
     Node {

@@ -20,7 +20,7 @@ use crate::{
     api::{Caller, Request, Role},
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct List(pub RunQuery, pub Vec<Touched>);
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
@@ -64,7 +64,7 @@ impl Request for List {
 }
 
 /// Pushes the list, and pushes it again whenever it has changed.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct FollowList(pub RunQuery);
 
 impl Request for FollowList {

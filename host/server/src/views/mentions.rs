@@ -21,7 +21,7 @@ const NAME_BYTES: std::ops::RangeInclusive<usize> = 6..=200;
 const QUOTED: usize = 120;
 
 /// The first place, behind `node`, that held a name in its input.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Mention {
     pub node: NodeId,
     pub text: String,

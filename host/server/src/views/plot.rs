@@ -19,7 +19,7 @@ const MOST_FAILURES: usize = 2;
 pub(super) const MOST_OF_A_LIST: usize = 3;
 
 /// A failure, and the nodes in the story that follow from it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct TurningPoint {
     pub failed: NodeId,
     pub consequences: Vec<NodeId>,

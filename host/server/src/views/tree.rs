@@ -21,13 +21,13 @@ const MOST_SIBLINGS: usize = 16;
 const SHOWN_OF_A_GROUP: usize = 3;
 const DEEPEST: usize = 8;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Branch {
     pub depth: usize,
     pub twig: Twig,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Twig {
     /// `beneath` counts its descendants, if they are not shown.

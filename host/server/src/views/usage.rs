@@ -13,7 +13,7 @@ use crate::{
     api::{Caller, Request, Role},
 };
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Usage {
     /// One run, with its child runs. Without it, all that `query` finds count.
@@ -21,7 +21,7 @@ pub struct Usage {
     pub query: RunQuery,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Account {
     pub total: Spend,
     /// Each list has the most tokens first. A child run has a row of its own.
@@ -32,7 +32,7 @@ pub struct Account {
     pub models: Vec<Share>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Share {
     pub name: String,
     pub usage: Spend,

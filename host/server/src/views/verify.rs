@@ -13,7 +13,7 @@ use crate::{
     export::ExportFile,
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Verify {
     /// By default, the whole store.
     pub subject: Option<Subject>,

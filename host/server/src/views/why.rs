@@ -41,7 +41,7 @@ pub struct Why {
     pub event: Option<Seq>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Story {
     pub run: RunId,
     pub subject: Passage,
@@ -63,7 +63,7 @@ pub struct Story {
     pub narrowed_to: Option<Vec<String>>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Passage {
     pub node: Brief,
     pub plugin: String,
@@ -77,7 +77,7 @@ pub struct Passage {
     pub acts: Vec<Act>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Act {
     pub call: Seq,
     pub request: String,

@@ -32,7 +32,7 @@ const MOST_SURVEYED: Seq = 5_000_000;
 const ENOUGH_BYTES: usize = 16 << 20;
 
 /// Replies with the HTML.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ExportPage {
     pub run: Subject,
 }

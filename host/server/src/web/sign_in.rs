@@ -25,13 +25,13 @@ use crate::{
 };
 
 /// Has the runtime serve the page, and replies with a link that signs its owner in.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct OpenPage {
     /// The run to show first.
     pub run: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct PageLink {
     /// Where the page is.
     pub url: String,

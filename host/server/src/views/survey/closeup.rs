@@ -26,7 +26,7 @@ const MOST_CALLS: usize = 60;
 const MOST_PENDING: usize = 5;
 pub const MEMBERS_PER_PAGE: usize = 50;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct NodeCloseup {
     pub card: Card,
     pub plugin: String,
@@ -50,13 +50,13 @@ pub struct NodeCloseup {
 }
 
 /// Some of `count`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Few<T> {
     pub shown: Vec<T>,
     pub count: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Loaded<T> {
     Whole(T),
@@ -66,7 +66,7 @@ pub enum Loaded<T> {
 }
 
 /// A call and its reply.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Exchange {
     pub call: Seq,
     /// These two are a line each.
@@ -75,11 +75,13 @@ pub struct Exchange {
     pub verdict: Option<Verdict>,
     /// Such as `approved by ada`.
     pub decisions: Vec<String>,
+    #[schemars(with = "Loaded<Json>")]
     pub request: Loaded<call::Request>,
+    #[schemars(with = "Option<Loaded<Json>>")]
     pub reply: Option<Loaded<Reply>>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct GroupCloseup {
     pub group: Group,
     /// How many members come before these.

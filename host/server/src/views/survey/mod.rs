@@ -31,7 +31,7 @@ const MOST_LOADED: u64 = 4 << 20;
 /// A value of this size is loaded whatever else has been.
 const ALWAYS_LOADED: u64 = 4 << 10;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Survey {
     pub run: Subject,
     /// The run as it stood after this event, and not as it stands.
@@ -40,7 +40,7 @@ pub struct Survey {
     pub focus: Focus,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
     Graph,
@@ -52,7 +52,7 @@ pub enum Stage {
 }
 
 /// A node that the run does not have, or did not have yet, counts as the run.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Focus {
     Run,
@@ -60,7 +60,7 @@ pub enum Focus {
     Group { member: NodeId, from: usize },
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Surveyed {
     pub shown: Shown,
     /// The type of its first node.
@@ -77,7 +77,7 @@ pub struct Surveyed {
     pub closeup: Closeup,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Closeup {
     Run(Notes),
@@ -85,7 +85,7 @@ pub enum Closeup {
     Group(GroupCloseup),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct EventLine {
     pub seq: Seq,
     pub time: Stamp,

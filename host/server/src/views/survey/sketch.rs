@@ -20,7 +20,7 @@ const BY_INTEREST: [NodeStatus; 7] = {
     [Failed, Waiting, Running, Queued, Cancelled, Continued, Done]
 };
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Sketch {
     pub tiles: Vec<Tile>,
     /// From cause to consequence, as positions in `tiles`.
@@ -28,7 +28,7 @@ pub struct Sketch {
     pub edges_left_out: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tile {
     Node(Box<Card>),
@@ -39,7 +39,7 @@ pub enum Tile {
     Outcome(NodeStatus),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Card {
     pub id: NodeId,
     pub name: String,
@@ -57,14 +57,14 @@ pub struct Card {
     pub usage: Option<Spend>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Span {
     pub status: NodeStatus,
     pub began: Option<Stamp>,
     pub ended: Option<Stamp>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Group {
     pub first: NodeId,
     /// Its first member's.
