@@ -30,6 +30,10 @@ impl Words {
     }
 }
 
+pub fn takes_any_flag(command: &Command) -> bool {
+    command.get_arguments().any(|arg| arg.get_id() == CARRIER)
+}
+
 /// Rewrites a command line so that clap puts the plugin's words in [`Words`].
 pub fn set_apart(root: &Command, line: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut line = line.into_iter();
@@ -44,7 +48,7 @@ pub fn set_apart(root: &Command, line: impl IntoIterator<Item = OsString>) -> Ve
             Some(long) => arg.get_long() == Some(long),
             None => values != Some(0) && arg.get_short().is_some_and(|short| flag == format!("-{short}")),
         };
-        let is_open = has_subject && command.get_arguments().any(|arg| arg.get_id() == CARRIER);
+        let is_open = has_subject && takes_any_flag(command);
         // A node may well take a `--server`, and the token must not be sent there.
         let shared = root.get_arguments().filter(|arg| !(is_open && arg.get_id() == crate::remote::FLAG));
         if text == "--" {
