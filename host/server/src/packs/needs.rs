@@ -115,7 +115,7 @@ impl Used {
             Effect::Agent(call) => self.add_name(Asks::Agent, call.url(), node),
             Effect::Program(invocation) => self.add_name(Asks::Exec, &invocation.program, node),
             Effect::Mail(mail) => mail.to.iter().for_each(|to| self.add_name(Asks::Mail, to, node.clone())),
-            _ => {}
+            Effect::Http(_) | Effect::Tool(_) | Effect::Stdin | Effect::Config => {}
         }
     }
 

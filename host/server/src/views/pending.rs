@@ -58,9 +58,10 @@ impl PendingItem {
                 }
             }
             Some(call::Request::Effect(Effect::File(FileCall::Write { data, .. }))) => add(&[b"\n\n", data]),
-            Some(call::Request::Effect(
-                effect @ (Effect::Model(_) | Effect::Tool(_) | Effect::Agent(_) | Effect::Program(_) | Effect::Mail(_)),
-            )) => add(&[b"\n", &serde_json::to_vec_pretty(effect).unwrap_or_default()]),
+            Some(call::Request::Effect(Effect::Http(_) | Effect::File(_) | Effect::Stdin | Effect::Config)) => {}
+            Some(call::Request::Effect(effect)) => {
+                add(&[b"\n", &serde_json::to_vec_pretty(effect).unwrap_or_default()])
+            }
             Some(call::Request::Ask { form: Some(form), .. }) => add(&[b"\nform: ", form.0.as_bytes()]),
             _ => {}
         }
