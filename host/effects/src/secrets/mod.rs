@@ -5,6 +5,8 @@
 
 mod capture;
 mod filter;
+#[cfg(test)]
+mod fuzz;
 mod keyring;
 mod scrub;
 pub(crate) mod source;

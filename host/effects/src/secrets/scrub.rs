@@ -3,7 +3,7 @@
 //! Invariant: the output is the same however the input is cut into pieces, and bytes are held back
 //! only while they could be the start of an echo.
 
-use std::{cmp::Reverse, fmt::Write};
+use std::{cmp::Reverse, collections::BinaryHeap, fmt::Write};
 
 use data_encoding::{BASE64_NOPAD, BASE64URL_NOPAD, HEXLOWER, HEXUPPER};
 use memchr::{memchr_iter, memmem};
@@ -25,7 +25,7 @@ impl Scrubber {
 
     /// Looks for `value`, as it is and in the usual encodings.
     pub fn watch(&mut self, value: &[u8], placeholder: &[u8]) {
-        if self.echoes.iter().any(|(echo, _)| echo == value) {
+        if value.is_empty() || self.echoes.iter().any(|(echo, _)| echo == value) {
             return;
         }
         let mut forms: Vec<Vec<u8>> = encodings(value).filter(|form| form.len() >= SHORTEST_ENCODED).collect();
@@ -55,21 +55,24 @@ impl Scrubber {
     fn scrub(&self, data: &[u8], is_last: bool, output: &mut Vec<u8>) -> usize {
         let patterns = || self.echoes.iter().map(|(echo, _)| &echo[..]);
         let undecided_from = |from| if is_last { data.len() } else { unfinished_match(data, from, patterns()) };
-        let found = self.echoes.iter().flat_map(|(echo, placeholder)| {
-            memmem::find_iter(data, echo).map(move |start| (start, Reverse(echo.len()), placeholder))
-        });
-        let mut found: Vec<_> = found.collect();
-        found.sort_unstable();
+        // The earliest comes first, and of those the longest.
+        let next = |index: usize, from: usize| {
+            let echo = &self.echoes[index].0;
+            memmem::find(&data[from..], echo).map(|offset| (Reverse(from + offset), echo.len(), index))
+        };
+        let mut found: BinaryHeap<_> = (0..self.echoes.len()).filter_map(|index| next(index, 0)).collect();
         let (mut done, mut undecided) = (0, undecided_from(0));
-        for (start, Reverse(length), placeholder) in found {
-            if (done..undecided).contains(&start) {
+        while let Some((Reverse(start), length, index)) = found.pop().filter(|(start, ..)| start.0 < undecided) {
+            if start >= done {
                 output.extend(&data[done..start]);
-                output.extend(placeholder);
+                output.extend(&self.echoes[index].1);
                 done = start + length;
                 if done > undecided {
                     undecided = undecided_from(done);
                 }
             }
+            // One that another has overlapped may begin again inside itself.
+            found.extend(next(index, done));
         }
         output.extend(&data[done..undecided]);
         undecided
