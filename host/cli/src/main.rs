@@ -13,6 +13,7 @@ mod remote;
 mod switch;
 mod target;
 mod tui;
+mod values;
 mod views;
 
 use std::process::ExitCode;

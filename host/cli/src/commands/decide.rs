@@ -8,10 +8,10 @@ use plane_server::{
 };
 use serde_json::json;
 
-use super::run::{contents, document};
 use crate::{
     context::{Context, Error, Result, explain, say},
     params::{self, Schema, help, words::Words},
+    values::{contents, document},
 };
 
 /// Which pending items to decide.

@@ -14,17 +14,14 @@ use plane_server::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    resume::resupply,
-    run::{document, label, timeout},
-    upgrade,
-};
+use super::{resume::resupply, upgrade};
 use crate::{
     attach::{self, AttachFlags},
     context::{Context, Error, Result, labelled, say},
     grants::GrantFlags,
     params::{self, Schema, help, words::Words},
     target::builds,
+    values::{document, label, timeout},
     views::{subject::subject, text::safe},
 };
 

@@ -6,12 +6,13 @@ use plane_graph::Seq;
 use plane_server::api::{FindRun, Retry};
 use serde_json::json;
 
-use super::{resume::resupply, run::timeout};
+use super::resume::resupply;
 use crate::{
     attach::{self, AttachFlags},
     context::{Context, Result},
     grants::GrantFlags,
     target::builds,
+    values::timeout,
 };
 
 /// Carry on with a run that failed or was cancelled. No write that succeeded is repeated

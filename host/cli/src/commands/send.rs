@@ -9,10 +9,11 @@ use plane_graph::{
 use plane_server::api::{AwaitDelivery, FindRun, ListCommands, SendCommand};
 use serde_json::json;
 
-use super::{inspect::describe_command, run::document};
+use super::inspect::describe_command;
 use crate::{
     context::{Context, Error, Result, print_json},
     params::{self, Schema, words::Words},
+    values::document,
 };
 
 /// Send a command to a running node, and print its reply

@@ -11,10 +11,10 @@ use plane_server::{
 use plane_store::RunQuery;
 use serde_json::json;
 
-use super::run::label;
 use crate::{
     context::{Context, Error, Result, explain, say},
     target::builds,
+    values::label,
     views::{
         list::instant,
         phrases::{count, title},

@@ -2,14 +2,14 @@
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use plane_engine::Touched;
-use plane_graph::{Failure, Time, fold::RunStatus, limits::parse_duration, text::shorten};
+use plane_graph::{Failure, Time, limits::parse_duration, text::shorten};
 use plane_server::views::{List, Listed};
 use plane_store::RunQuery;
 
 use super::phrases::{moment, span, table};
 use crate::{
-    commands::run::label,
     context::{Context, Error, Result, say},
+    values::label,
 };
 
 const USUAL_LIMIT: u64 = 20;
@@ -60,7 +60,12 @@ impl Args {
         let limit = self.limit.or((!self.all && !context.json).then_some(USUAL_LIMIT));
         let bound = |text: &Option<String>| text.as_deref().map(instant).transpose().map_err(Error::Usage);
         let query = RunQuery {
-            statuses: self.status.iter().map(|name| status(name)).collect::<Result<_, _>>().map_err(Error::Usage)?,
+            statuses: self
+                .status
+                .iter()
+                .map(|name| plane_server::views::status_named(name))
+                .collect::<Result<_, _>>()
+                .map_err(Error::Usage)?,
             labels: self.label.iter().map(|text| label(text)).collect::<Result<_>>()?,
             since: bound(&self.since)?,
             until: bound(&self.until)?,
@@ -103,13 +108,6 @@ fn row(run: &Listed) -> [String; 7] {
         run.nodes.to_string(),
         shorten(&notes.join(" "), 80),
     ]
-}
-
-fn status(name: &str) -> Result<RunStatus, Failure> {
-    RunStatus::ALL
-        .into_iter()
-        .find(|status| status.name().eq_ignore_ascii_case(name.trim()))
-        .ok_or_else(|| Failure::unknown("status", name, RunStatus::ALL.map(RunStatus::name)))
 }
 
 /// Reads a date, which is local unless it has an offset, or a span before now.

@@ -9,8 +9,8 @@ use super::{
     phrases::{count, table},
 };
 use crate::{
-    commands::run::label,
     context::{Context, Error, Result},
+    values::label,
 };
 
 const USUAL_ROWS: usize = 10;

@@ -37,7 +37,7 @@ pub(crate) fn routes() -> Routes {
 async fn card(access: Access, Path(name): Path<String>, headers: HeaderMap) -> Result<Json<AgentCard>, ApiError> {
     // The guard has checked the host.
     let asked = || Some(format!("http://{}", headers.get(header::HOST)?.to_str().ok()?));
-    let site = access.runtime.config.last_good().serving.url.as_ref().map(|url| url.origin().ascii_serialization());
+    let site = access.runtime.config.last_good().serving.site();
     let site = site.or_else(asked).unwrap_or_else(|| access.runtime.public_url());
     let (desk, offer) = Desk::for_one(access, name).await?;
     Ok(Json(card::card(&offer, &desk.entries, format!("{site}/a2a/{}", offer.name))))

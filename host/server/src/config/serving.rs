@@ -30,6 +30,11 @@ impl Default for Serving {
 }
 
 impl Serving {
+    /// The origin of `url`, which links start with.
+    pub(crate) fn site(&self) -> Option<String> {
+        self.url.as_ref().map(|url| url.origin().ascii_serialization())
+    }
+
     pub(super) fn read(table: &Entry) -> Result<Self, Failure> {
         let mut serving = Self::default();
         for entry in table.table()? {

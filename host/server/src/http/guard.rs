@@ -125,7 +125,7 @@ fn check_site(serving: &Serving, headers: &HeaderMap, is_invited: bool) -> Resul
     }
     let is_own = |origin: &String| {
         ["http://", "https://"].iter().any(|scheme| origin.strip_prefix(scheme) == Some(&host))
-            || serving.url.as_ref().is_some_and(|url| url.origin().ascii_serialization() == *origin)
+            || serving.site().as_ref() == Some(origin)
     };
     match text(header::ORIGIN).filter(|origin| !is_invited && !is_own(origin)) {
         Some(origin) => {

@@ -155,7 +155,7 @@ impl Runtime {
     /// Where people reach the server, for links. It has no final slash.
     pub fn public_url(&self) -> String {
         let listening = self.listener.address.get().copied().unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
-        let configured = self.config.last_good().serving.url.as_ref().map(|url| url.origin().ascii_serialization());
+        let configured = self.config.last_good().serving.site();
         configured.unwrap_or_else(|| local_url(listening))
     }
 

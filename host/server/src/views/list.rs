@@ -42,6 +42,12 @@ pub struct Listed {
     pub usage: Option<plane_graph::usage::Spend>,
 }
 
+/// The status that a person has typed.
+pub fn status_named(name: &str) -> Result<RunStatus, Failure> {
+    let found = RunStatus::ALL.into_iter().find(|status| status.name().eq_ignore_ascii_case(name.trim()));
+    found.ok_or_else(|| Failure::unknown("status", name, RunStatus::ALL.map(RunStatus::name)))
+}
+
 impl From<RunRow> for Listed {
     fn from(RunRow { id, summary }: RunRow) -> Self {
         let Summary { status, plugin, node, key, labels, parent, started, ended, nodes, pending, cleared, usage } =

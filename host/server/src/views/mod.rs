@@ -26,7 +26,7 @@ pub use diff::{Comparison, Diff, Mismatch, Totals};
 pub(crate) use events::tagged;
 pub use events::{EventRow, Events};
 pub use graph::{Drawing, Figure, Graph, Vertex};
-pub use list::{FollowList, List, Listed};
+pub use list::{FollowList, List, Listed, status_named};
 pub(crate) use logs::{Lines, printed};
 pub use logs::{LogLine, Logs, Source};
 pub use mentions::Mention;

@@ -3,7 +3,7 @@
 use axum::response::Response;
 use maud::{Markup, html};
 use plane_engine::{Clock, SystemClock, Touched};
-use plane_graph::{Failure, Time, fold::RunStatus, limits::parse_duration, text::suggest};
+use plane_graph::{Failure, Time, fold::RunStatus, limits::parse_duration};
 use plane_store::RunQuery;
 use serde::Deserialize;
 
@@ -15,7 +15,7 @@ use super::{
 use crate::{
     access::Access,
     http::Params,
-    views::{List, Listed},
+    views::{List, Listed, status_named},
 };
 
 const PER_PAGE: usize = 50;
@@ -58,9 +58,7 @@ impl Search {
             }
         }
         if !self.status.is_empty() {
-            let status = RunStatus::ALL.into_iter().find(|status| status.name().eq_ignore_ascii_case(&self.status));
-            let hint = || suggest(&self.status, RunStatus::ALL.map(RunStatus::name));
-            query.statuses.push(status.ok_or_else(|| Failure::invalid("`status`: it is not known").hint(hint()))?);
+            query.statuses.push(status_named(&self.status).map_err(|failure| failure.context("`status`"))?);
         }
         if !self.since.is_empty() {
             let span = parse_duration(&self.since).map_err(|failure| failure.context("`since`"))?;

@@ -4,7 +4,7 @@ use axum::{Json, body::Body, response::IntoResponse};
 use futures::{StreamExt, TryStreamExt};
 use http::header;
 use plane_engine::Touched;
-use plane_graph::{Failure, RunId, Seq, Time, description::CommandType, fold::RunStatus, text::suggest};
+use plane_graph::{RunId, Seq, Time, description::CommandType};
 use plane_store::RunQuery;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use crate::{
     api::{FindRun, ListCommands, Request},
     export::Download,
     http::ApiError,
-    views::{EventRow, Events, List, Listed, LogLine, Logs, Show, Shown, Story, Why},
+    views::{EventRow, Events, List, Listed, LogLine, Logs, Show, Shown, Story, Why, status_named},
 };
 
 /// The most to give at once.
@@ -100,11 +100,7 @@ fn instant(field: &str, text: &Option<String>) -> Result<Option<Time>, ApiError>
 }
 
 pub async fn list_runs(Given { access, query: filter, .. }: Given<RunFilter>) -> Result<Json<RunPage>, ApiError> {
-    let status = |name: &str| {
-        let found = RunStatus::ALL.into_iter().find(|status| status.name().eq_ignore_ascii_case(name));
-        let unknown = Failure::invalid("`status`: there is no such status");
-        found.ok_or_else(|| unknown.hint(suggest(name, RunStatus::ALL.map(RunStatus::name))))
-    };
+    let status = |name| status_named(name).map_err(|failure| failure.context("`status`"));
     let label = |text: &str| {
         let parts = text.split_once('=').map(|(name, value)| (name.into(), value.into()));
         parts.ok_or_else(|| ApiError::invalid("label", "write it like `team=ops`"))
