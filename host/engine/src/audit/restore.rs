@@ -7,14 +7,14 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt};
 use plane_graph::{
     Failure, RunId, Time, chain,
-    event::{Actor, CallKind, Decision, Event, Kind, Payload, PendingKind},
-    fold::{EntryKind, RunStatus},
+    event::{Actor, Decision, Event, Kind, Payload, PendingKind},
+    fold::RunStatus,
     value::{decode, encode},
 };
-use plane_store::{Commit, RunQuery, Store, StoreError, Wake};
+use plane_store::{Commit, Placement, RunQuery, Store, StoreError, Wake};
 
 use super::{RUNS_AT_ONCE, Walk, walk::Stop};
-use crate::{Engine, run::Letter};
+use crate::{Engine, feed::Standing, run::Letter};
 
 /// Marks the runs of a store that no engine is using. Gives those that have not ended.
 pub async fn hold_restored(store: Arc<dyn Store>, by: &str, now: Time) -> Result<Vec<RunId>, Failure> {
@@ -46,12 +46,18 @@ async fn hold(store: &Arc<dyn Store>, run: RunId, by: &str, now: Time) -> Result
     let event = Event { seq, node: None, time, actor, kind: Kind::Restored, value: Payload::None };
     let wake = store.indexed(run).await?.map_or(Wake::Now, |indexed| indexed.wake);
     let (fence, sealed) = (store.claim(run).await?.fence, Some(chain::seal(walk.head, [&event])));
-    store.commit(Commit { fence, sealed, wake, summary: walk.state.summary(), ..Commit::empty(run) }).await
+    let standing = Some(encode(&Standing::of(&walk.state, wake != Wake::Now)));
+    let (placement, summary) = (Placement { standing, ..Placement::default() }, walk.state.summary());
+    store.commit(Commit { fence, sealed, wake, summary, placement, ..Commit::empty(run) }).await
 }
 
 /// A child run that the backup has only as the letter that starts it.
 async fn hold_unstarted(store: &dyn Store, run: RunId) -> Result<(), StoreError> {
     let mut commit = Commit::empty(run);
+    // A member of a fleet may have claimed it already.
+    if store.fleet().is_some() {
+        commit.fence = store.claim(run).await?.fence;
+    }
     for letter in store.inbox(run).await? {
         commit.consumed.push(letter.id);
         commit.outbox.push(match decode(&letter.body) {
@@ -74,10 +80,7 @@ impl Engine {
             let open = self.open(id).await?;
             {
                 let mut run = open.lock();
-                stack.extend(run.state.nodes.iter().filter_map(|node| match node.record.first()?.kind {
-                    EntryKind::Called(CallKind::Link(child)) => Some(child),
-                    _ => None,
-                }));
+                stack.extend(run.state.child_runs().into_keys());
                 if !run.state.restored {
                     continue;
                 }

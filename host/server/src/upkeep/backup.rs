@@ -7,11 +7,12 @@
 use std::{
     fs::{self, File},
     io,
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+use plane_effects::files::Overlay;
 use plane_engine::{Clock, SystemClock, hold_restored};
 use plane_graph::{Failure, RunId};
 use plane_pack::shelf::Shelf;
@@ -104,6 +105,14 @@ pub async fn restore(home: &Home, backup: &Path, by: &str) -> Result<Vec<RunId>,
     Ok(held.into_iter().flat_map(|held| held.live).collect())
 }
 
+/// Keeps a restored store from doing again what was done after its backup. Gives the runs that had not ended.
+pub(crate) async fn hold_back(store: Arc<dyn plane_store::Store>, by: &str) -> Result<Vec<RunId>, Failure> {
+    let now = SystemClock.now();
+    Schedules::skip_until(&*store, now).await?;
+    crate::access::Tokens::revoke_all(&*store).await?;
+    hold_restored(store, by, now).await
+}
+
 fn unreadable(backup: &Path) -> impl Fn(io::Error) -> Failure {
     move |error| Failure::error(format!("cannot restore {}: {error}", backup.display()))
 }
@@ -128,10 +137,7 @@ impl Held {
         let copy = draft.path().join(COPY);
         let fill = || io::copy(&mut File::open(backup.join(COPY))?, &mut File::create(&copy)?);
         fill().map_err(unreadable(backup))?;
-        let (store, now) = (Arc::new(Sqlite::open(&copy)?), SystemClock.now());
-        Schedules::skip_until(&*store, now).await?;
-        crate::access::Tokens::revoke_all(&*store).await?;
-        let live = hold_restored(store, by, now).await?;
+        let live = hold_back(Arc::new(Sqlite::open(&copy)?), by).await?;
         // Closing the store moves its write-ahead log into the file, unless the disk is full.
         if fs::read_dir(draft.path()).map_err(unreadable(backup))?.count() > 1 {
             return Err(unreadable(backup)(io::Error::other("the store could not be closed")));
@@ -157,6 +163,8 @@ enum Level {
     Home,
     Applications,
     Application,
+    /// What forks have changed. A link there is a guest's, and may lead anywhere.
+    Overlays,
     Other,
 }
 
@@ -173,11 +181,17 @@ fn copy_missing(from: &Path, to: &Path, level: Level) -> io::Result<()> {
         if matches!(level, Level::Home | Level::Application) && (is_passing || is_shared) {
             continue;
         }
-        if source.is_dir() {
+        if level == Level::Overlays && source.is_symlink() {
+            if !target.is_symlink() {
+                symlink(fs::read_link(&source)?, &target)?;
+            }
+        } else if source.is_dir() {
             fs::create_dir_all(&target)?;
             let inner = match level {
                 Level::Home if text == Home::APPLICATIONS => Level::Applications,
+                Level::Home | Level::Application if text == Overlay::DIRECTORY => Level::Overlays,
                 Level::Applications => Level::Application,
+                Level::Overlays => Level::Overlays,
                 _ => Level::Other,
             };
             copy_missing(&source, &target, inner)?;

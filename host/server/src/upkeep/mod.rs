@@ -2,8 +2,10 @@
 
 mod backup;
 mod erase;
+mod fork_files;
 mod retention;
 
+pub(crate) use backup::hold_back;
 pub use backup::{BackUp, Release, restore};
 pub use erase::{Erase, Erased, ErasedRun};
 pub use retention::Retention;
