@@ -78,3 +78,13 @@ fn values_are_erased_from_an_export_under_the_erasers_signature() {
     other.plane(&["verify", "order.plane", "--key", &exporter]).exits(1);
     other.plane(&["replay", "order.plane"]).exits(1).says("has been erased");
 }
+
+#[test]
+fn a_schedule_that_holds_the_text_is_reported() {
+    let (home, erase) = (TestHome::new(), ["store", "erase", "--containing", CUSTOMER]);
+    home.plane(&["schedule", "add", "thanks", "@yearly", guest("shop"), "receipt", "--customer", CUSTOMER]).ok();
+    assert!(home.plane(&erase).exits(1).stdout.contains("schedule thanks: NOT erased"));
+    home.plane(&["schedule", "rm", "thanks"]).ok();
+    home.plane(&erase).ok();
+    assert!(!store_holds(&home, DOMAIN));
+}

@@ -6,7 +6,7 @@ use plane_engine::Choice;
 use plane_graph::Failure;
 use plane_server::{
     Client, Home, Launch,
-    upkeep::{BackUp, Erase, ErasedRun, Release, restore},
+    upkeep::{BackUp, Erase, Erased, ErasedRun, Release, restore},
     views::LatestHead,
 };
 use serde_json::json;
@@ -136,7 +136,12 @@ impl EraseArgs {
         let home = context.client.home();
         for name in if run.is_none() { Home::applications_in(home.path())? } else { Vec::new() } {
             match erase_in(home, &name, &request).await {
-                Ok(runs) => erased.runs.extend(runs),
+                Ok(Erased { runs, schedules }) => {
+                    erased
+                        .runs
+                        .extend(runs.into_iter().map(|run| ErasedRun { application: Some(name.clone()), ..run }));
+                    erased.schedules.extend(schedules.iter().map(|schedule| format!("{schedule} of `{name}`")));
+                }
                 Err(failure) => {
                     say(&explain("error", &failure.context(format_args!("the runs of `{name}` were NOT erased"))));
                     is_unsearched = true;
@@ -145,21 +150,24 @@ impl EraseArgs {
         }
         context.print(&erased, || {
             let lines = erased.runs.iter().flat_map(|run| describe(run, dry_run));
-            lines.chain((erased.runs.is_empty() && !is_unsearched).then(|| "there is nothing to erase".into()))
+            let advice = "NOT erased; remove it with `schedule rm`, and erase again";
+            let mut lines =
+                Vec::from_iter(lines.chain(erased.schedules.iter().map(|it| format!("schedule {it}: {advice}"))));
+            lines.extend((lines.is_empty() && !is_unsearched).then(|| "there is nothing to erase".into()));
+            lines
         })?;
         let is_left = is_unsearched || erased.runs.iter().any(|run| run.failure.is_some() || run.left_in_structure);
-        if is_left { Err(Error::Exit(Error::FAILED)) } else { Ok(()) }
+        if is_left || !erased.schedules.is_empty() { Err(Error::Exit(Error::FAILED)) } else { Ok(()) }
     }
 }
 
 /// Through the application's own runtime, which alone writes to its store.
-async fn erase_in(home: &Home, name: &str, request: &Erase) -> Result<Vec<ErasedRun>, Failure> {
+async fn erase_in(home: &Home, name: &str, request: &Erase) -> Result<Erased, Failure> {
     let home = home.application(name)?;
     if !home.store().exists() {
-        return Ok(Vec::new());
+        return Ok(Erased::default());
     }
-    let erased = Client::new(home, program()?, Launch::Background).call(request).await?;
-    Ok(erased.runs.into_iter().map(|run| ErasedRun { application: Some(name.into()), ..run }).collect())
+    Ok(Client::new(home, program()?, Launch::Background).call(request).await?)
 }
 
 fn describe(

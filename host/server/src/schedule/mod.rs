@@ -24,7 +24,7 @@ pub use self::{
 };
 use crate::{Runtime, Tenure, api::Start};
 
-const KIND: &str = "schedule";
+pub(crate) const KIND: &str = "schedule";
 /// Each run has this label, with its schedule's name.
 const LABEL: &str = "schedule";
 const TRY_AGAIN_AFTER: Duration = Duration::from_secs(5);

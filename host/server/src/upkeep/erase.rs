@@ -41,6 +41,8 @@ pub struct Erase {
 pub struct Erased {
     /// Those that had anything to erase.
     pub runs: Vec<ErasedRun>,
+    /// Those that hold the text, and would put it in their next runs. They are left as they are.
+    pub schedules: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
@@ -75,7 +77,10 @@ impl Request for Erase {
         let engine = &runtime.engine;
         let Some(subject) = self.subject.take() else {
             let rows = engine.store().runs(&RunQuery { include_cleared: true, ..RunQuery::default() }).await?;
-            return self.in_store(runtime, rows.iter().map(|row| row.id).collect(), None, caller.user).await;
+            let erased = self.in_store(runtime, rows.iter().map(|row| row.id).collect(), None, caller.user).await?;
+            let schedules = engine.store().documents(crate::schedule::KIND).await?.into_iter();
+            let schedules = schedules.filter(|it| self.choice.finds_text_in(&it.body)).map(|it| it.name).collect();
+            return Ok(Erased { schedules, ..erased });
         };
         let log = subject.log(engine).await?;
         for name in &self.nodes {
