@@ -266,3 +266,9 @@ fn a_damaged_or_newer_store_is_left_as_it_is() {
         assert!(fs::read_to_string(home.path.join("runtime.log")).unwrap().contains(cause));
     }
 }
+
+#[test]
+fn a_short_flag_after_a_switch_is_told_where_to_go() {
+    let order = ["run", guest("shop"), "order", "--customer", "Ann", "--confirm", "-d"];
+    TestHome::new().plane(&order).exits(2).says("put that before `--confirm`");
+}

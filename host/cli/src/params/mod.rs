@@ -52,6 +52,11 @@ pub fn parse_part(
         let value = match (schema.shape(), &values[..]) {
             (Shape::List(item), _) => list(item, &values),
             (Shape::Switch, []) => Ok(true.into()),
+            // The line is split before the schema is known, so a short flag of plane's lands here.
+            (Shape::Switch, [short, ..]) if short.starts_with('-') => {
+                Err(Failure::invalid(format!("`{}` was taken for its value", shorten(short, 60)))
+                    .hint(format!("put that before `{flag}`, or write `{flag}=true`")))
+            }
             (_, []) => Err(Failure::invalid("it needs a value").hint(format!("write `{flag}=VALUE`"))),
             (_, [text]) => value(schema, text),
             (_, many) => Err(Failure::invalid(format!("it takes one value, and got {}", many.len()))
