@@ -14,7 +14,7 @@ from children import kind_of
 class Booking:
     seats: Annotated[int, Field(ge=1)]
 
-    def __post_init__(self):
+    def __post_init__(self) -> None:
         if self.seats >= 2**32:
             raise ValueError("too many")
 
@@ -31,7 +31,7 @@ class AddUp:
 
     amount: int
 
-    def __post_init__(self):
+    def __post_init__(self) -> None:
         if self.amount >= 2**63:
             raise ValueError("too much")
 
