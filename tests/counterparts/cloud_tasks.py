@@ -25,7 +25,7 @@ KEYS = [rsa.generate_private_key(65537, 2048) for _ in range(2)]
 opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 names = set()
 chance = random.Random(7)
-state = {"service": None, "refusing": False, "in_flight": 0}
+state = {"service": None, "refusing": False, "hiccups": 0, "in_flight": 0}
 lock = threading.Lock()
 
 
@@ -65,6 +65,9 @@ def add(body):
     if not is_valid or task.http_request.oidc_token.service_account_email != ACCOUNT:
         return 400, "INVALID_ARGUMENT"
     with lock:
+        if state["hiccups"]:
+            state["hiccups"] -= 1
+            return 429, "RESOURCE_EXHAUSTED"
         if state["refusing"]:
             return 503, "UNAVAILABLE"
         if task.name in names:

@@ -34,7 +34,7 @@ use self::{
     run::Runs,
 };
 pub use self::{
-    http::{DEFAULT_CONCURRENCY, Direct, HostLimit, Proxy, Resolver, SharedGate, own},
+    http::{DEFAULT_CONCURRENCY, Direct, HostLimit, Proxy, Resolver, SharedGate, client_for, own, retry_after},
     mail::MailServer,
     programs::locate_program,
     run::{Stdin, Supplies},

@@ -91,6 +91,8 @@ fn a_run_sleeps_is_approved_and_ends_though_no_process_lasts() {
 fn a_sweep_finds_what_was_committed_and_never_queued() {
     let (laptop, server) = (laptop(), TestServer::start(|_| Response::ok("paid")));
     let (cloud, disk) = (Cloud::start(&laptop), machine(&laptop.store));
+    // A passing error does not keep an instance from starting.
+    cloud.set(json!({ "hiccups": 2 }));
     let service = cloud.instance(&disk, "--sweep 1s");
     // Like an instance that is given no time, it hears of nothing meanwhile.
     service.process.signal(Signal::STOP);

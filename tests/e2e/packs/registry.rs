@@ -129,3 +129,20 @@ fn a_token_is_fetched_and_never_follows_a_redirect() {
     assert_eq!((token.header("authorization"), blob.header("authorization")), (Some(&*format!("Basic {AUTH}")), None));
     install("bad").exits(1).says("sent something other than sha256:");
 }
+
+#[test]
+fn a_push_waits_for_a_busy_registry_and_follows_it_elsewhere() {
+    let (home, is_busy) = (TestHome::new(), std::sync::Mutex::new(true));
+    let registry = TestServer::start(move |request| match (&*request.method, request.path.strip_prefix("/v2/")) {
+        (_, Some(rest)) => Response::new(307, "").header("location", &format!("/moved/{rest}")),
+        ("HEAD", _) => Response::new(404, ""),
+        ("POST", _) if std::mem::take(&mut *is_busy.lock().unwrap()) => {
+            Response::new(429, "").header("retry-after", "0")
+        }
+        ("POST", _) => Response::new(202, "").header("location", "/upload"),
+        _ => Response::new(201, ""),
+    });
+    with_docker(&home, &json!({}), &["push", &pack(&home, "tool", ""), &format!("{}/tool:1", registry.host())]).ok();
+    let last = registry.requests().pop().unwrap();
+    assert_eq!((&*last.path, &last.json()["schemaVersion"]), ("/moved/tool/manifests/1", &json!(2)));
+}

@@ -39,6 +39,8 @@ use super::proxy::Via;
 
 /// How long one address may take before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
+/// A model may think for minutes, and a NAT forgets a connection that is silent for as long.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const MOST_RESPONSE_HEADERS: usize = 256;
 
 #[async_trait]
@@ -150,6 +152,8 @@ impl Connector {
         let peer = route.via.as_ref().map_or(&route.origin, |via| &via.origin);
         let socket = dial(first_hop, peer.port).await?;
         socket.set_nodelay(true)?;
+        rustix::net::sockopt::set_socket_keepalive(&socket, true).map_err(io::Error::from)?;
+        rustix::net::sockopt::set_tcp_keepidle(&socket, LONGEST_SILENCE).map_err(io::Error::from)?;
         let addresses = beyond.unwrap_or(vec![socket.peer_addr()?.ip()]);
         let probe = socket.as_fd().try_clone_to_owned()?.into();
         let mut stream = self.secure(Box::new(socket), peer).await?;
@@ -227,4 +231,20 @@ async fn tunnel(stream: Box<dyn Stream>, via: &Via, origin: &Origin) -> Result<B
 pub(crate) fn explain(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+#[cfg(test)]
+mod tests {
+    use plane_graph::grants::Target;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_silent_connection_is_kept_alive() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let origin = Target::new("GET", &format!("http://{}", listener.local_addr().unwrap())).unwrap().origin;
+        let (connector, route) = (Connector::new(Arc::new(SystemResolver), Vec::new()), Route { origin, via: None });
+        let socket = connector.establish(&route, vec![Ipv4Addr::LOCALHOST.into()], None).await.unwrap().probe;
+        assert!(rustix::net::sockopt::socket_keepalive(&socket).unwrap());
+    }
 }

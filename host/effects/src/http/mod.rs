@@ -10,6 +10,7 @@ mod direct;
 mod exchange;
 mod gate;
 pub mod own;
+mod plain;
 mod pool;
 mod proxy;
 mod request;
@@ -38,12 +39,14 @@ pub use self::{
     connect::Resolver,
     direct::Direct,
     gate::{DEFAULT_CONCURRENCY, HostLimit, SharedGate},
+    plain::{client_for, retry_after},
     proxy::Proxy,
 };
 pub(crate) use self::{
     connect::{SystemResolver, explain},
     deadline::Deadline,
     exchange::Fault,
+    plain::choose_tls,
     service::Answer,
 };
 use crate::{Options, run::Run, secrets, traceless};

@@ -22,11 +22,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
 
-use super::{
-    ToolServer,
-    connection::{choose_tls, http_client},
-    veil::Veil,
-};
+use super::{ToolServer, connection::http_client, veil::Veil};
+use crate::http::choose_tls;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Saved {

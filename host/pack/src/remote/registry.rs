@@ -124,10 +124,7 @@ impl Registry {
             let authorization = self.authorization.as_deref().filter(|_| is_own(&url));
             let headers =
                 Vec::from_iter(authorization.map(|value| ("authorization", value)).into_iter().chain([header]));
-            let reply = match method {
-                "GET" => self.web.get(url.clone(), &headers, most).await?,
-                _ => self.web.send(method, url.clone(), &headers, body.clone(), most).await?,
-            };
+            let reply = self.web.follow(method, url.clone(), &headers, body.clone(), most).await?;
             let is_challenged = reply.status == StatusCode::UNAUTHORIZED && is_own(&reply.url) && !has_logged_in;
             match reply.header("www-authenticate").filter(|_| is_challenged) {
                 Some(challenge) => self.authorization = self.log_in(challenge).await?,

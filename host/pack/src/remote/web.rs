@@ -11,7 +11,7 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
-use plane_effects::Direct;
+use plane_effects::{Direct, retry_after};
 use plane_graph::{
     Failure, FailureKind,
     grants::{Target, address::is_local},
@@ -25,6 +25,8 @@ use crate::tool;
 const MOST_REDIRECTS: usize = 10;
 /// The longest silence. A request has a second more for each 16 KiB that it sends.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// Unless the server says how long to wait.
+const PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
 /// The most bytes of a reply that is not a pack.
 pub const SMALL: u64 = 4 << 20;
 
@@ -50,12 +52,23 @@ pub fn check_hop(from: &Url, to: &Url) -> Result<(), Failure> {
 }
 
 impl Web {
-    /// Follows redirects.
     pub async fn get(&self, url: Url, headers: &[(&str, &str)], most: u64) -> Result<Reply, Failure> {
+        self.follow("GET", url, headers, Bytes::new(), most).await
+    }
+
+    /// Follows the redirects that ask for the same request elsewhere.
+    pub async fn follow(
+        &self,
+        method: &str,
+        url: Url,
+        headers: &[(&str, &str)],
+        body: Bytes,
+        most: u64,
+    ) -> Result<Reply, Failure> {
         let (mut next, mut headers) = (url, headers.to_vec());
         for _ in 0..=MOST_REDIRECTS {
-            let reply = self.send("GET", next, &headers, Bytes::new(), most).await?;
-            if !reply.status.is_redirection() {
+            let reply = self.send(method, next, &headers, body.clone(), most).await?;
+            if !matches!((reply.status.as_u16(), method), (301 | 302 | 307 | 308, _) | (303, "GET" | "HEAD")) {
                 return Ok(reply);
             }
             next = reply.location()?;
@@ -64,7 +77,27 @@ impl Web {
         Err(Failure::error(format!("there were more than {MOST_REDIRECTS} redirects")))
     }
 
+    /// Asks a busy server again.
     pub async fn send(
+        &self,
+        method: &str,
+        url: Url,
+        headers: &[(&str, &str)],
+        body: Bytes,
+        most: u64,
+    ) -> Result<Reply, Failure> {
+        let mut pauses = PAUSES.into_iter();
+        loop {
+            let reply = self.attempt(method, url.clone(), headers, body.clone(), most).await?;
+            let pause = pauses.next().filter(|_| matches!(reply.status.as_u16(), 429 | 502..=504));
+            match pause.map(|own| retry_after(&reply.headers).unwrap_or(own)).filter(|&pause| pause <= PATIENCE) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => return Ok(reply),
+            }
+        }
+    }
+
+    async fn attempt(
         &self,
         method: &str,
         url: Url,

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use plane_graph::Failure;
 use remote::Frames;
 pub use remote::Remote;
-pub(crate) use remote::{causes, https};
+pub(crate) use remote::causes;
 
 use crate::{
     Home, Server,

@@ -54,13 +54,10 @@ impl Remote {
             .map_err(|_| Failure::invalid("`PLANE_TOKEN` holds more than a token"))?;
         authorization.set_sensitive(true);
 
-        let mut builder = https();
+        let mut builder = plane_effects::client_for(&url);
         if url.scheme() == "http" {
             // Reading the system's certificates would be most of a short command's time.
             builder = builder.tls_certs_only([]);
-        }
-        if is_local(&url) {
-            builder = builder.no_proxy();
         }
         let client = builder.connect_timeout(Duration::from_secs(30)).build();
         let client =
@@ -114,14 +111,6 @@ impl Remote {
             tokio::time::sleep(BETWEEN_ATTEMPTS).await;
         }
     }
-}
-
-/// Starts a client that follows no redirect, so that its credentials stay where they are sent.
-pub(crate) fn https() -> reqwest::ClientBuilder {
-    // It fails only if the process has one already.
-    #[allow(deprecated, reason = "the post-quantum provider is a large C build, and plane builds with cargo alone")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder().redirect(reqwest::redirect::Policy::none())
 }
 
 pub(crate) fn causes(error: &reqwest::Error) -> String {

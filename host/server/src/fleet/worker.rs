@@ -8,8 +8,8 @@ use plane_graph::Failure;
 use plane_store::Member;
 use tokio::task::JoinSet;
 
-use super::{Duty, SharedStore};
-use crate::{Home, Runtime, Tenure, server::LAST_WRITES};
+use super::{Duty, unshared};
+use crate::{Home, Runtime, server::LAST_WRITES};
 
 pub struct Worker {
     runtime: Arc<Runtime>,
@@ -20,9 +20,7 @@ pub struct Worker {
 impl Worker {
     /// It claims runs from now on.
     pub async fn start(home: Home, program: PathBuf, duty: Duty) -> Result<Self, Failure> {
-        let unshared = || SharedStore::lacking("a worker needs a shared store");
-        home.shared_store().ok_or_else(unshared)?;
-        let runtime = Runtime::open(home, program, Tenure::Service, duty).await?;
+        let runtime = Runtime::open_member(home, program, duty).await?;
         let member = runtime.engine.fleet().ok_or_else(unshared)?.member().clone();
         Ok(Self { chores: runtime.start_chores(), runtime, member })
     }

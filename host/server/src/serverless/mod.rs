@@ -4,6 +4,7 @@
 //! for work that is done changes nothing. A task is acknowledged only once those that follow from it are
 //! queued, the next sweep among them, and a sweep finds whatever was committed and never queued.
 
+mod google;
 mod oidc;
 mod queue;
 
@@ -31,8 +32,8 @@ use self::{
     queue::{Queue, Task},
 };
 use crate::{
-    Home, Leaving, Runtime, Tenure,
-    fleet::{Duty, SharedStore},
+    Home, Leaving, Runtime,
+    fleet::{Duty, unshared},
     http::{ApiError, Listening},
     runtime::complain,
 };
@@ -78,15 +79,14 @@ struct Driver {
 impl Serverless {
     pub async fn start(home: Home, program: PathBuf, settings: Settings, listen: String) -> Result<Self, Failure> {
         queue::check(&settings)?;
-        home.shared_store().ok_or_else(unshared)?;
         let duty = Duty { most: 0, lease: settings.lease, ..Duty::default() };
-        let runtime = Runtime::open(home, program, Tenure::Service, duty).await?;
+        let runtime = Runtime::open_member(home, program, duty).await?;
         let url = runtime.config()?.serving.url.as_ref().map(|url| url.origin().ascii_serialization() + ROUTE);
         let url = url.ok_or_else(|| {
             Failure::invalid("tasks need to know the service's address")
                 .hint("in config.toml, under `[server]`, set `url = \"https://…\"`")
         })?;
-        let (queue, verifier) = (Queue::new(&settings, url.clone()), Verifier::new(&settings, &url));
+        let (queue, verifier) = (Queue::new(&settings, url.clone())?, Verifier::new(&settings, &url)?);
         let driver = Arc::new(Driver { runtime: runtime.clone(), queue, verifier, settings });
         // A queue that is misnamed, or closed to this account, shows at once.
         driver.queue_what_follows(Time::default()).await?;
@@ -106,10 +106,6 @@ impl Serverless {
         self.chores.shutdown().await;
         self.driver.runtime.engine.shut_down(LAST_WRITES).await;
     }
-}
-
-fn unshared() -> Failure {
-    SharedStore::lacking("a serverless runtime needs a shared store")
 }
 
 async fn take_task(State(driver): State<Arc<Driver>>, headers: HeaderMap, body: Bytes) -> Result<StatusCode, ApiError> {

@@ -13,13 +13,12 @@ use jsonwebtoken::{
     jwk::JwkSet,
     signature,
 };
-use plane_effects::Direct;
 use plane_graph::{Failure, FailureKind};
 use ring::signature::{RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents};
 use serde::Deserialize;
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{Settings, queue::fetch};
+use super::{Settings, google::Endpoint};
 use crate::http::ApiError;
 
 const ISSUERS: [&str; 2] = ["https://accounts.google.com", "accounts.google.com"];
@@ -60,22 +59,21 @@ struct Claims {
 }
 
 pub struct Verifier {
-    client: Direct,
-    url: String,
+    source: Endpoint,
     account: String,
     validation: Validation,
     keys: Mutex<Option<(JwkSet, Instant)>>,
 }
 
 impl Verifier {
-    pub fn new(settings: &Settings, audience: &str) -> Self {
+    pub fn new(settings: &Settings, audience: &str) -> Result<Self, Failure> {
         _ = ON_RING.install_default();
         let mut validation = Validation::new(Algorithm::RS256);
         validation.set_audience(&[audience]);
         validation.set_issuer(&ISSUERS);
         validation.set_required_spec_claims(&["aud", "exp", "iss"]);
-        let (url, account) = (settings.keys.clone(), settings.account.clone());
-        Self { client: Direct::default(), url, account, validation, keys: Mutex::default() }
+        let source = Endpoint::new(&settings.keys, std::convert::identity)?;
+        Ok(Self { source, account: settings.account.clone(), validation, keys: Mutex::default() })
     }
 
     pub async fn check(&self, headers: &HeaderMap) -> Result<(), ApiError> {
@@ -96,8 +94,8 @@ impl Verifier {
         let mut keys = self.keys.lock().await;
         let lasts = |set: &JwkSet| if set.find(id).is_some() { KEYS_LAST } else { BETWEEN_FETCHES };
         if keys.as_ref().is_none_or(|(set, fetched)| fetched.elapsed() > lasts(set)) {
-            let (status, set) = fetch(&self.client, &self.url, &[], None).await?;
-            let unreadable = |_| Failure::error(format!("{} answered {status}, with no keys", self.url));
+            let (status, set) = self.source.ask(|client, url| client.get(url)).await?;
+            let unreadable = |_| Failure::error(format!("{} answered {status}, with no keys", self.source.url));
             *keys = Some((serde_json::from_value(set).map_err(unreadable)?, Instant::now()));
         }
         Ok(keys.as_ref().and_then(|(set, _)| DecodingKey::from_jwk(set.find(id)?).ok()))

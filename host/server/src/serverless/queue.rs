@@ -3,22 +3,18 @@
 //! Invariant: a task for a time is named after that time, which is still to come. So all who want
 //! it get one task between them, and a name that is taken belongs to a task that has yet to run.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, convert::identity, time::Duration};
 
-use bytes::Bytes;
 use data_encoding::BASE64;
-use http_body_util::{BodyExt, Limited};
-use plane_effects::Direct;
 use plane_engine::{Clock, SystemClock};
-use plane_graph::{Digest, Failure, Time, grants::Target, text::shorten};
+use plane_graph::{Digest, Failure, Time, text::shorten};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 
-use super::Settings;
+use super::{Settings, google::Endpoint};
 
-const PATIENCE: Duration = Duration::from_secs(10);
-const LARGEST_REPLY: usize = 1 << 20;
+const TOKEN_PATH: &str = "/computeMetadata/v1/instance/service-accounts/default/token";
 /// The metadata server gives a new token only in the last minutes of the old one.
 const TOKEN_MARGIN: Duration = Duration::from_secs(60);
 
@@ -28,8 +24,8 @@ pub struct Task {
 }
 
 pub struct Queue {
-    client: Direct,
-    api: String,
+    tasks: Endpoint,
+    metadata: Endpoint,
     name: String,
     account: String,
     /// Where tasks are sent.
@@ -56,31 +52,15 @@ pub fn check(settings: &Settings) -> Result<(), Failure> {
     Err(Failure::invalid(problem))
 }
 
-/// Gives the status and the JSON of the reply.
-pub async fn fetch(
-    client: &Direct,
-    url: &str,
-    headers: &[(&str, &str)],
-    body: Option<Value>,
-) -> Result<(u16, Value), Failure> {
-    let target = Target::new(if body.is_some() { "POST" } else { "GET" }, url)?;
-    let exchange = async {
-        let body = body.map_or_else(Bytes::new, |body| body.to_string().into());
-        let (head, body) = client.send(&target, headers, body).await?.into_parts();
-        let body =
-            Limited::new(body, LARGEST_REPLY).collect().await.map_err(|error| Failure::error(error.to_string()))?;
-        Ok((head.status.as_u16(), serde_json::from_slice(&body.to_bytes()).unwrap_or_default()))
-    };
-    let late = || Err(Failure::error(format!("{} did not answer in time", target.origin)));
-    tokio::time::timeout(PATIENCE, exchange).await.unwrap_or_else(|_| late())
-}
-
 impl Queue {
-    pub fn new(settings: &Settings, url: String) -> Self {
+    pub fn new(settings: &Settings, url: String) -> Result<Self, Failure> {
         let (name, account) = (settings.tasks.clone(), settings.account.clone());
-        let (client, token, added) = Default::default();
-        let api = settings.api.trim_end_matches('/').into();
-        Self { client, api, name, account, url, deadline: settings.deadline, token, added }
+        let tasks = Endpoint::new(&format!("{}/v2/{name}/tasks", settings.api.trim_end_matches('/')), identity)?;
+        let host = std::env::var("GCE_METADATA_HOST").unwrap_or_else(|_| "metadata.google.internal".into());
+        // A proxy would ask its own machine's server, and would see the token.
+        let metadata = Endpoint::new(&format!("http://{host}{TOKEN_PATH}"), |it| it.no_proxy().tls_certs_only([]))?;
+        let (token, added) = Default::default();
+        Ok(Self { tasks, metadata, name, account, url, deadline: settings.deadline, token, added })
     }
 
     pub async fn add_now(&self) -> Result<(), Failure> {
@@ -119,9 +99,8 @@ impl Queue {
     }
 
     async fn add(&self, task: Value) -> Result<(), Failure> {
-        let (url, bearer) = (format!("{}/v2/{}/tasks", self.api, self.name), self.bearer().await?);
-        let headers = [("authorization", &*bearer), ("content-type", "application/json")];
-        let (status, reply) = fetch(&self.client, &url, &headers, Some(json!({ "task": task }))).await?;
+        let (bearer, body) = (self.bearer().await?, json!({ "task": task }));
+        let (status, reply) = self.tasks.ask(|client, url| client.post(url).bearer_auth(&bearer).json(&body)).await?;
         if status == 200 || reply["error"]["status"] == "ALREADY_EXISTS" {
             return Ok(());
         } else if status == 401 {
@@ -140,15 +119,13 @@ impl Queue {
         if let Some((bearer, _)) = token.as_ref().filter(|(_, until)| Instant::now() < *until) {
             return Ok(bearer.clone());
         }
-        let host = std::env::var("GCE_METADATA_HOST").unwrap_or_else(|_| "metadata.google.internal".into());
-        let url = format!("http://{host}/computeMetadata/v1/instance/service-accounts/default/token");
         let hint = "`--serverless` takes its credentials from Google Cloud's metadata server";
-        let asked = fetch(&self.client, &url, &[("metadata-flavor", "Google")], None).await;
+        let asked = self.metadata.ask(|client, url| client.get(url).header("metadata-flavor", "Google")).await;
         let (status, reply) = asked.map_err(|failure| failure.hint(hint))?;
         let (Some(given), Some(seconds)) = (reply["access_token"].as_str(), reply["expires_in"].as_u64()) else {
-            return Err(Failure::error(format!("{host} answered {status}, with no token")).hint(hint));
+            return Err(Failure::error(format!("{} answered {status}, with no token", self.metadata.url)).hint(hint));
         };
         let lasts = Duration::from_secs(seconds.min(3600)).saturating_sub(TOKEN_MARGIN);
-        Ok(token.insert((format!("Bearer {given}"), Instant::now() + lasts)).0.clone())
+        Ok(token.insert((given.into(), Instant::now() + lasts)).0.clone())
     }
 }

@@ -63,8 +63,8 @@ impl Account {
                 Failure::invalid("Devin's key is not sent in the clear").hint("start DEVIN_API_URL with `https://`")
             );
         }
-        let builder = crate::client::https().timeout(Duration::from_secs(60));
-        let client = if is_local { builder.no_proxy() } else { builder }.build().map_err(unreachable)?;
+        let client =
+            plane_effects::client_for(&base.url).timeout(Duration::from_secs(60)).build().map_err(unreachable)?;
         Ok(Self { client, key, url: below(&base.url, &["v3", "organizations", &organisation, "sessions"]) })
     }
 
@@ -91,9 +91,8 @@ impl Account {
                 let hint = if is_busy { "try again later" } else { "check DEVIN_API_KEY and DEVIN_ORG_ID" };
                 return Err(Failure::error(format!("Devin answered {status} for {}", url.path())).hint(hint));
             }
-            let asked =
-                response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-            tokio::time::sleep(Duration::from_secs(asked.unwrap_or(1 << attempts).min(60))).await;
+            let pause = plane_effects::retry_after(response.headers()).unwrap_or(Duration::from_secs(1 << attempts));
+            tokio::time::sleep(pause.min(Duration::from_secs(60))).await;
         }
     }
 }
