@@ -1,11 +1,11 @@
-//! `plane store move`.
+//! `plane store move`, and restoring a dump.
 
 use serde_json::{Value, json};
 
 use super::{id, machine, wasm, worker};
 use crate::support::{
-    TestHome,
-    postgres::{Database, sql},
+    Response, TestHome, TestServer, guest,
+    postgres::{Database, dump_and_restore, sql},
 };
 
 fn ids(home: &TestHome) -> Vec<Value> {
@@ -64,4 +64,26 @@ fn nothing_moves_if_a_key_is_taken_or_a_log_was_changed() {
     drop(store);
     home.plane(&["store", "move", &other.store]).exits(1).says("only what verifies");
     assert_eq!(ids(&home).len(), 1);
+}
+
+#[test]
+fn a_run_that_is_restored_from_a_dump_repeats_no_write_unasked() {
+    let (home, server) = (super::laptop(), TestServer::start(|_| Response::ok("paid")));
+    let (url, host) = (server.url("/pay"), server.host());
+    let _worker = worker(&home.store, "before", "");
+    let run = home.detach(&[guest("shop"), "charge", "--url", &url, "--customer", "Ann", "--ask-net", &host]);
+    let approval = home.wait_for_pending(1).remove(0);
+    let copy = machine(&Database::shared().create());
+    dump_and_restore(&home.store, &copy.store);
+    home.plane(&["approve", id(&approval)]).ok();
+    home.wait_for_status(&run, "done");
+
+    let _worker = worker(&copy.store, "after", "");
+    copy.plane(&["approve", id(&approval)]).ok();
+    let doubt = copy.wait_for_pending(1).remove(0);
+    assert_eq!((&doubt["kind"], server.requests().len()), (&json!("in-doubt"), 1));
+    copy.plane(&["resolve", id(&doubt), "--happened"]).ok();
+    copy.wait_for_status(&run, "done");
+    copy.plane(&["verify"]).ok();
+    assert_eq!(server.requests().len(), 1);
 }

@@ -112,6 +112,13 @@ pub fn as_owner(directory: &Path, program: impl AsRef<std::ffi::OsStr>) -> Comma
     command
 }
 
+/// Copies a store as the manual says to back it up.
+pub fn dump_and_restore(from: &str, to: &str) {
+    let copy = r#""$0/pg_dump" --schema plane "$1" | "$0/psql" --no-psqlrc --set ON_ERROR_STOP=1 "$2""#;
+    let output = Command::new("sh").args(["-c", copy]).arg(&*PROGRAMS).args([from, to]).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
 /// What the statements print, without headings.
 pub fn sql(url: &str, statements: &str) -> String {
     let arguments = ["--no-psqlrc", "--quiet", "--tuples-only", "--no-align", "--command", statements, url];

@@ -11,6 +11,7 @@ mod worker;
 
 use std::{
     collections::BTreeMap,
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -20,7 +21,7 @@ use parking_lot::Mutex;
 use plane_effects::SharedGate;
 use plane_engine::{MACHINE_MARK, QUEUE_LABEL, are_local, queue_for};
 use plane_graph::{Failure, Seq, grants::Grants, text::shorten};
-use plane_store::{Backend, DEFAULT_QUEUE, Member, Notice, Postgres, Sqlite};
+use plane_store::{Backend, DEFAULT_QUEUE, Fleet as _, Member, Notice, Postgres, Sqlite};
 pub use relocate::{Moved, move_store};
 pub use roster::{IsServed, ListWorkers, QueueRow, Roster, WorkerRow};
 pub use shelf::SyncPacks;
@@ -28,7 +29,7 @@ pub(crate) use shelf::sync as sync_packs;
 pub use worker::Worker;
 
 use crate::{
-    Home, Runtime,
+    Home, Runtime, Tenure,
     api::Start,
     runtime::{blocking, complain},
 };
@@ -66,12 +67,31 @@ pub fn check_queue(name: &str) -> Result<(), Failure> {
         .hint(format!("use at most {LONGEST} small letters, digits, `-`, `_` and `.`")))
 }
 
+pub(crate) fn unshared() -> Failure {
+    SharedStore::lacking("a worker or a serverless runtime needs a shared store")
+}
+
 impl Home {
     /// Joins the fleet of the shared store. The home's key tells its machine from the others.
     async fn join(&self, shared: &SharedStore, Duty { name, queues, most, lease }: Duty) -> Result<Postgres, Failure> {
         let host = || format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
         let machine = format!("{MACHINE_MARK}{:.12}", self.key()?.public());
         let member = Member { name: name.unwrap_or_else(host), machine, queues, most, lease };
+        let store = Postgres::open(&shared.address, member.clone()).await?;
+        if !store.is_restored().await? {
+            return Ok(store);
+        }
+        let store = Arc::new(store);
+        let holding = async {
+            let live = crate::upkeep::hold_back(store.clone(), &member.name).await?.len();
+            complain(format_args!(
+                "the store comes from a dump: tokens are revoked, and the writes of {live} runs wait"
+            ));
+            Ok::<_, Failure>(())
+        };
+        let held = store.after_restore(holding).await;
+        store.leave().await;
+        held?;
         Ok(Postgres::open(&shared.address, member).await?)
     }
 
@@ -96,6 +116,12 @@ pub(crate) fn host_gate(store: Arc<dyn Backend>) -> SharedGate {
 pub(crate) struct Served(Mutex<Option<(Instant, Vec<String>)>>);
 
 impl Runtime {
+    /// One that only serves a fleet, and so takes no lock on its home.
+    pub(crate) async fn open_member(home: Home, program: PathBuf, duty: Duty) -> Result<Arc<Self>, Failure> {
+        home.shared_store().ok_or_else(unshared)?;
+        Self::open(home, program, Tenure::Service, duty).await
+    }
+
     async fn is_served(&self, queue: &str) -> Result<bool, Failure> {
         let Some(fleet) = self.engine.fleet() else { return Ok(true) };
         let has = |(when, queues): &(Instant, Vec<String>)| {

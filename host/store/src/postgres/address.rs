@@ -11,7 +11,7 @@ use rustls::{
 };
 use tokio_postgres::{
     Config,
-    config::{Host, SslMode},
+    config::{Host, SslMode, TargetSessionAttrs},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -75,6 +75,10 @@ impl Address {
         }
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(SILENCE);
+        }
+        if config.get_hosts().len() > 1 {
+            // After a failover the first of them may be a standby.
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         }
         if config.get_application_name().is_none() {
             config.application_name("plane");

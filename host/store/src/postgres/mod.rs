@@ -9,6 +9,7 @@ mod budgets;
 mod fleet;
 mod index;
 mod link;
+mod origin;
 mod presence;
 mod rows;
 mod schema;

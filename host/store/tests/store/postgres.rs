@@ -241,12 +241,42 @@ async fn a_draw_waits_for_those_under_way_and_a_lost_one_stays_charged() {
     ours.nest(&chain(&[child, parent])).await;
     let (above, below) = (chain(&[parent]), chain(&[child]));
 
-    let first = ours.draw(&above, tokens(80), tokens(80)).await.unwrap();
-    let mut second = theirs.draw(&below, tokens(60), tokens(60));
+    let first = ours.draw(&above, tokens(80)).await.unwrap();
+    let mut second = theirs.draw(&below, tokens(60));
     assert!(timeout(Duration::from_millis(200), &mut second).await.is_err());
     first.note_used(tokens(10));
     drop(first);
     let _lost = second.await.unwrap();
     theirs.leave().await;
-    assert_eq!(ours.draw(&above, tokens(31), tokens(31)).await.err(), Some(vec![tokens(30)]));
+    assert_eq!(ours.draw(&above, tokens(31)).await.err(), Some(vec![tokens(30)]));
+}
+
+#[tokio::test]
+async fn a_copy_from_a_dump_counts_as_restored_until_one_member_has_dealt_with_it() {
+    let ((url, [original]), copy) = (members().await, Database::shared().create());
+    sql(&url, "VACUUM (FULL, FREEZE) plane.origin");
+    assert!(!original.is_restored().await.unwrap());
+    crate::database::dump_and_restore(&url, &copy);
+    let (one, other) = (try_open(&copy).await.unwrap(), try_open(&copy).await.unwrap());
+    assert!(one.after_restore(async { Err(StoreError::Full) }).await.is_err());
+    assert!(other.is_restored().await.unwrap());
+
+    let done = std::sync::atomic::AtomicU32::new(0);
+    let work = || async {
+        done.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        sleep(Duration::from_millis(50)).await;
+        Ok::<_, StoreError>(())
+    };
+    tokio::try_join!(one.after_restore(work()), other.after_restore(work())).unwrap();
+    assert_eq!((done.into_inner(), one.is_restored().await.unwrap()), (1, false));
+}
+
+#[tokio::test]
+async fn of_several_hosts_the_one_that_takes_writes_is_used() {
+    let (url, standby) = (Database::shared().create(), Database::start(""));
+    let name = url.rsplit('/').next().unwrap();
+    sql(&standby.url_of("postgres"), &format!("CREATE DATABASE {name}"));
+    sql(&standby.url_of("postgres"), &format!("ALTER DATABASE {name} SET default_transaction_read_only = on"));
+    let store = try_open(&url.replace('@', &format!("@127.0.0.1:{},", standby.port))).await.unwrap();
+    assert_eq!(store.members().await.unwrap().len(), 1);
 }

@@ -97,3 +97,13 @@ CREATE TABLE errands (
 CREATE TABLE gates (name bytea PRIMARY KEY, opens bigint NOT NULL);
 CREATE TABLE passes (id bigint PRIMARY KEY, gate bytea NOT NULL, member bigint NOT NULL);
 CREATE INDEX passes_by_gate ON passes (gate);
+
+-- Its one row says where and when that row was written. A dump has neither, so a restored copy differs.
+CREATE TABLE origin (relation oid NOT NULL, transaction bigint NOT NULL);
+CREATE VIEW restored AS
+SELECT NOT EXISTS (SELECT FROM origin WHERE relation = tableoid AND transaction::text = xmin::text) AS is_restored;
+CREATE FUNCTION accept_origin() RETURNS void LANGUAGE sql AS $$
+    DELETE FROM plane.origin;
+    INSERT INTO plane.origin VALUES ('plane.origin'::regclass, txid_current() % 4294967296);
+$$;
+SELECT accept_origin();
