@@ -59,9 +59,9 @@ pub trait Fleet: Send + Sync {
     /// Notes that each of the budgets lies within the next. It waits while the store is away.
     async fn nest(&self, budgets: &Budgets);
 
-    /// Sets `taken` aside from the budgets and all that they lie within, once each has room for `needed`.
+    /// Sets `charge` aside from the budgets and all that they lie within, once each has room for it.
     /// If no draw that is under way can make that room, gives what is left of each that lacks it.
-    async fn draw(&self, budgets: &Budgets, needed: Charge, taken: Charge) -> Result<Arc<dyn Draw>, Vec<Charge>>;
+    async fn draw(&self, budgets: &Budgets, charge: Charge) -> Result<Arc<dyn Draw>, Vec<Charge>>;
 
     /// Gives a document another body, unless it has changed or gone. Tells whether it did.
     async fn swap_document(&self, old: &Document, body: Bytes) -> Result<bool, StoreError>;

@@ -34,9 +34,9 @@ fn child_runs_on_other_workers_share_their_parents_budgets() {
     let run = |limit: [&str; 2]| {
         home.run(&[&[wasm(), "model_child_runs", "--n", "8", "--allow-model", "default"], &limit[..]].concat())
     };
-    assert_eq!(run(["--max-tokens", "370"]), 3);
+    assert_eq!(run(["--max-tokens", "440"]), 3);
     // Each call costs 0.22.
-    assert_eq!(run(["--max-cost", "0.45"]), 2);
+    assert_eq!(run(["--max-cost", "0.52"]), 2);
     assert_eq!(run(["--max-cost", "50"]), 8);
     assert_eq!(server.requests().len(), 13);
     for run in home.json(&["ls"]).as_array().unwrap() {

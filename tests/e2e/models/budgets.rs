@@ -26,8 +26,8 @@ fn tokens(total: &Value) -> u64 {
 fn a_budget_holds_across_a_fan_out_and_is_used_up() {
     let server = thorough();
     let home = home_with(&server, &format!("max_tokens = 100\n{PRICE}"));
-    assert_eq!(run(&home, "model_fan_out", &["--n", "40", "--max-tokens", "1000"]).ok().json(), 8);
-    assert!((960..=1000).contains(&tokens(&total(&home, "last"))));
+    assert_eq!(run(&home, "model_fan_out", &["--n", "40", "--max-tokens", "1040"]).ok().json(), 8);
+    assert!((960..=1040).contains(&tokens(&total(&home, "last"))));
 
     // Each call costs 0.22.
     assert_eq!(run(&home, "model_fan_out", &["--n", "40", "--max-cost", "$2.50"]).ok().json(), 11);
@@ -39,8 +39,8 @@ fn a_budget_holds_across_a_fan_out_and_is_used_up() {
 fn a_step_has_its_own_budget_and_child_runs_draw_on_their_parents() {
     let server = thorough();
     let home = home_with(&server, "");
-    assert_eq!(run(&home, "model_limited", &["--n", "10", "--tokens", "370"]).ok().json(), json!([3, "text"]));
-    assert_eq!(run(&home, "model_child_runs", &["--n", "6", "--max-tokens", "370"]).ok().json(), 3);
+    assert_eq!(run(&home, "model_limited", &["--n", "10", "--tokens", "440"]).ok().json(), json!([3, "text"]));
+    assert_eq!(run(&home, "model_child_runs", &["--n", "6", "--max-tokens", "440"]).ok().json(), 3);
     let usage = home.json(&["usage", "last"]);
     assert_eq!((tokens(&usage["total"]), usage["runs"].as_array().unwrap().len()), (360, 3));
 }
@@ -53,10 +53,21 @@ fn a_spent_budget_names_its_flag_and_a_retry_may_raise_it() {
     run(&home, "model_say", &["--text", "hi", "--max-cost", "1"]).exits(1).says("has no price");
     run(&home, "model_say", &["--text", "hi", "--max-cost", "lots"]).exits(2).says("not an amount of money");
     assert!(server.requests().is_empty());
-    run(&home, "model_say", &["--text", "hi", "--max-tokens", "60"])
+    run(&home, "model_say", &["--text", "hi", "--max-tokens", "150"])
         .exits(1)
         .says("all that the `tokens` and `cost` limits left");
     home.plane(&["retry", "last", "--max-tokens", "1000"]).ok();
+}
+
+#[test]
+fn a_request_of_a_token_to_each_byte_does_not_overrun_the_budget() {
+    let (server, dense) =
+        (TestServer::start(|_| stream(&[words("a"), ending("stop"), used(2000, 1)])), "7".repeat(2000));
+    let home = home_with(&server, "");
+    run(&home, "model_say", &["--text", &format!("#{dense}"), "--max-tokens", "1000"])
+        .exits(1)
+        .says("of up to 2081 tokens");
+    assert!(server.requests().is_empty());
 }
 
 #[test]

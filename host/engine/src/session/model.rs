@@ -117,20 +117,16 @@ impl Caller {
             let run = self.run.lock();
             (run.shared_budgets(self.node, None), run.limits(self.node))
         };
-        let mut input = quote.most_input;
         loop {
-            let drawn = fleet.draw(&budgets, most_of(quote, input), most_of(quote, quote.most_input)).await;
-            let shortages = match drawn {
+            let shortages = match fleet.draw(&budgets, most_of(quote)).await {
                 Ok(draw) => return Ok(Some(draw)),
                 Err(shortages) => shortages,
             };
-            input = quote.likely_input;
             for Charge { tokens, cost } in shortages {
                 let mut left = limits;
                 left.set(Limit::Tokens, tokens);
                 left.set(Limit::Cost, cost.0);
-                let room = output_room(&left, Charge::default(), input, quote.price);
-                quote.most_output = quote.most_output.min(room.map_err(|limit| limit.exceeded(limits.get(limit)))?);
+                lower(quote, output_room(&left, Charge::default(), quote), &limits)?;
             }
         }
     }
@@ -150,8 +146,18 @@ impl Caller {
     }
 }
 
-fn most_of(quote: &Quote, input_tokens: u64) -> Charge {
-    Charge::of(&Usage { input_tokens, output_tokens: quote.most_output, ..Usage::default() }, quote.price)
+fn most_of(quote: &Quote) -> Charge {
+    let usage = Usage { input_tokens: quote.most_input, output_tokens: quote.most_output, ..Usage::default() };
+    Charge::of(&usage, quote.price)
+}
+
+fn lower(quote: &mut Quote, room: Result<u64, Limit>, limits: &Limits) -> Result<(), Failure> {
+    let unfit = |limit: Limit| {
+        limit.exceeded(limits.get(limit)).context(format_args!("a request of up to {} tokens", quote.most_input))
+    };
+    let room = room.map_err(unfit)?;
+    quote.most_output = quote.most_output.min(room);
+    Ok(())
 }
 
 /// Gives the `Reserved` event, and the quote within the budgets. None if attempts under way may yet leave room.
@@ -165,17 +171,17 @@ fn try_reserve(payers: &[Payer], call: Seq, mut quote: Quote) -> Result<Option<(
     for (run, node) in &runs {
         for (index, limits) in run.budgets(*node) {
             let used = run.state.accounts[index as usize].models;
-            if output_room(&limits, used, quote.most_input, quote.price).is_ok_and(|room| room >= quote.most_output) {
+            let room = output_room(&limits, used, &quote);
+            if room.is_ok_and(|room| room >= quote.most_output) {
                 continue;
             }
             if run.run.under_way.by_account.lock().contains_key(&index) {
                 return Ok(None);
             }
-            let room = output_room(&limits, used, quote.likely_input, quote.price);
-            quote.most_output = quote.most_output.min(room.map_err(|limit| limit.exceeded(limits.get(limit)))?);
+            lower(&mut quote, room, &limits)?;
         }
     }
-    let reservation = Reservation { call, model: quote.model.clone(), charge: most_of(&quote, quote.most_input) };
+    let reservation = Reservation { call, model: quote.model.clone(), charge: most_of(&quote) };
     let (own, node) = &mut runs[0];
     let reserved = own.note(*node, Kind::Reserved(Box::new(reservation)));
     pass_up(&mut runs, 1);
@@ -239,13 +245,13 @@ impl Guard<'_> {
     }
 }
 
-/// How many tokens of output fit after `input`, or the limit that leaves room for none.
-fn output_room(limits: &Limits, used: Charge, input: u64, price: Option<Price>) -> Result<u64, Limit> {
-    let input = Charge::of(&Usage { input_tokens: input, ..Usage::default() }, price);
+/// How many tokens of output fit after the request, or the limit that leaves room for none.
+fn output_room(limits: &Limits, used: Charge, quote: &Quote) -> Result<u64, Limit> {
+    let input = Charge::of(&Usage { input_tokens: quote.most_input, ..Usage::default() }, quote.price);
     let left = |limit, used: u64, more: u64| limits.get(limit).checked_sub(used.saturating_add(more)).ok_or(limit);
     let tokens = left(Limit::Tokens, used.tokens, input.tokens)?;
     let money = left(Limit::Cost, used.cost.0, input.cost.0)?;
-    let each = u128::from(price.unwrap_or_default().output.0);
+    let each = u128::from(quote.price.unwrap_or_default().output.0);
     let affordable = (u128::from(money) * u128::from(Price::TOKENS)).checked_div(each).unwrap_or(u128::MAX);
     match (tokens, affordable) {
         (0, _) => Err(Limit::Tokens),

@@ -83,22 +83,17 @@ impl Postgres {
         }
     }
 
-    pub(super) async fn draw_on(
-        &self,
-        budgets: &Budgets,
-        needed: Charge,
-        taken: Charge,
-    ) -> Result<Arc<dyn Draw>, Vec<Charge>> {
-        const DRAW: &str = "SELECT * FROM draw($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+    pub(super) async fn draw_on(&self, budgets: &Budgets, charge: Charge) -> Result<Arc<dyn Draw>, Vec<Charge>> {
+        const DRAW: &str = "SELECT * FROM draw($1, $2, $3, $4, $5, $6, $7, $8)";
         let (link, family) = (self.link.clone(), budgets.family.to_string());
         let ticket = Arc::new(Ticket { link, family, id: rand::random(), used: Mutex::default() });
-        let (needed, taken) = (amounts(needed), amounts(taken));
+        let taken = amounts(charge);
         let (mut freed, mut first_in_line) = (self.presence.freed.subscribe(), None);
         loop {
             let (own, me, (names, tokens, costs)) = (ticket.clone(), self.presence.id(), columns(budgets));
             let short = to_its_end(async move {
-                let (Ticket { link, family, id, .. }, [a, b], [c, d]) = (&*own, &needed, &taken);
-                link.all(DRAW, &[family, &names, &tokens, &costs, &me, id, a, b, c, d], shortage).await
+                let (Ticket { link, family, id, .. }, [a, b]) = (&*own, &taken);
+                link.all(DRAW, &[family, &names, &tokens, &costs, &me, id, a, b], shortage).await
             });
             match short.await {
                 Ok(short) if short.is_empty() => return Ok(ticket),

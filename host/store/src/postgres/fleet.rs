@@ -184,8 +184,8 @@ impl Fleet for Postgres {
         self.nest_budgets(budgets).await;
     }
 
-    async fn draw(&self, budgets: &Budgets, needed: Charge, taken: Charge) -> Result<Arc<dyn Draw>, Vec<Charge>> {
-        self.draw_on(budgets, needed, taken).await
+    async fn draw(&self, budgets: &Budgets, charge: Charge) -> Result<Arc<dyn Draw>, Vec<Charge>> {
+        self.draw_on(budgets, charge).await
     }
 
     async fn swap_document(&self, old: &Document, body: Bytes) -> Result<bool, StoreError> {

@@ -35,7 +35,7 @@ END $$;
 -- that lack what is needed, and whether that may yet change.
 CREATE FUNCTION draw(
     family text, names text[], token_limits bigint[], cost_limits bigint[], me bigint, ticket bigint,
-    needed_tokens bigint, needed_cost bigint, taken_tokens bigint, taken_cost bigint
+    taken_tokens bigint, taken_cost bigint
 ) RETURNS TABLE (tokens_left bigint, cost_left bigint, is_busy boolean) LANGUAGE plpgsql AS $$
 DECLARE
     chain text[] := '{}';
@@ -56,7 +56,7 @@ BEGIN
         chain := chain || b.name;
         tokens_left := greatest(b.most_tokens - b.tokens, 0);
         cost_left := greatest(b.most_cost - b.cost, 0);
-        IF needed_tokens > tokens_left OR needed_cost > cost_left THEN
+        IF taken_tokens > tokens_left OR taken_cost > cost_left THEN
             is_short := true;
             is_busy := EXISTS (SELECT FROM draws d WHERE b.name = ANY (d.budgets));
             RETURN NEXT;
