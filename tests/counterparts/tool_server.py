@@ -72,6 +72,8 @@ def repeat(arguments):
 
 
 def ask(arguments):
+    while "after" in arguments and not os.path.exists(arguments["after"]):
+        time.sleep(0.02)
     ticket = f"question-{len(answers)}-{threading.get_ident()}"
     answers[ticket] = queue.Queue()
     fields = {"name": {"type": "string"}, "copies": {"type": "integer", "default": 2}}
@@ -104,7 +106,7 @@ for line in sys.stdin:
     message = json.loads(line)
     match message.get("method"):
         case None:
-            answers[message["id"]].put(message["result"])
+            answers[message["id"]].put(message.get("result") or message["error"])
         case "initialize":
             about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "test", "version": "1"}}
             send(id=message["id"], result={"protocolVersion": "2025-11-25", **about})

@@ -59,7 +59,36 @@ fn calls_side_by_side_each_get_the_answer_to_their_own_question() {
     home.detach(&[guest("guests"), "tool_fan_out", "--input", &calls, "--allow-tool", "box"]);
     for item in home.wait_for_pending(names.len()) {
         let name = item["summary"].as_str().unwrap().rsplit(' ').next().unwrap();
+        assert_eq!(names[item["node"].as_u64().unwrap() as usize - 1], name);
         home.plane(&["answer", item["id"].as_str().unwrap(), "--name", name]).ok();
     }
     assert_eq!(result(&home), json!(names.map(accepted)));
+}
+
+#[test]
+fn a_question_never_shows_in_another_run_than_its_own() {
+    let home = asking();
+    let start = |text: &str| {
+        let arguments = json!({ "text": text, "after": home.work.join(text) });
+        call(&home, "box/print", &arguments, &["-d"]).ok().stdout.trim().to_owned()
+    };
+    let runs = [start("first"), start("second")];
+    wait_until("both calls", || home.tool_calls("box").len() == 2);
+    for text in ["second", "first"] {
+        home.write(text, "");
+    }
+    for run in runs {
+        assert!(home.wait_for_status(&run, "done")["result"].to_string().contains("cannot tell which call asked"));
+    }
+
+    // From now on the tool's calls go one at a time, and none waits for a person.
+    let texts = ["third", "fourth"];
+    let runs = texts.map(start);
+    for text in ["fourth", "third"] {
+        home.write(text, "");
+    }
+    for item in home.wait_for_pending(2) {
+        let own = texts[runs.iter().position(|run| item["run"] == *run).unwrap()];
+        assert!(item["summary"].as_str().unwrap().ends_with(own), "{item}");
+    }
 }

@@ -136,3 +136,21 @@ fn the_manuals_cases_pass() {
         assert_eq!(home.plane(&["test", "--plugin", guest("guests")]).code, Some((page == "agents.md").into()));
     }
 }
+
+#[test]
+fn an_empty_cursor_is_not_the_end_of_a_list() {
+    let server = crate::support::TestServer::start(|request| {
+        let request = request.json();
+        let page = |name| json!([{ "name": name, "inputSchema": { "type": "object" } }]);
+        let mut result = match (request["method"].as_str().unwrap(), request["params"]["cursor"].as_str()) {
+            ("server/discover", _) => json!({ "supportedVersions": ["2026-07-28"], "capabilities": { "tools": {} } }),
+            (_, None) => json!({ "tools": page("first"), "nextCursor": "" }),
+            (_, Some(_)) => json!({ "tools": page("second") }),
+        };
+        (result["resultType"], result["ttlMs"], result["cacheScope"]) = (json!("complete"), json!(0), json!("private"));
+        crate::support::Response::json(&json!({ "jsonrpc": "2.0", "id": request["id"], "result": result }))
+    });
+    let home = crate::support::TestHome::new();
+    home.configure(&format!("[tools.paged]\nurl = '{}'", server.url("/mcp")));
+    assert_eq!(home.json(&["tools", "paged"])[1]["name"], "paged/second");
+}

@@ -9,7 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use plane_graph::{grants::address::is_local, tool::Tool};
+use plane_graph::tool::Tool;
 use reqwest::{StatusCode, redirect::Policy};
 use rmcp::{
     ErrorData, RoleClient, Service, ServiceError,
@@ -28,7 +28,10 @@ use rmcp::{
     },
 };
 use serde_json::{Value, json};
-use tokio::{sync::oneshot, time::Instant};
+use tokio::{
+    sync::{OwnedMutexGuard, oneshot},
+    time::Instant,
+};
 use url::Url;
 
 use super::{
@@ -46,6 +49,8 @@ use crate::SecretValue;
 const CATALOGUE_LASTS: Duration = Duration::from_secs(30);
 /// Some services hand out a URL with a key in its query.
 const SHORTEST_KEY: usize = 16;
+/// A tool that works for this long without a question is taken to ask none.
+const LONGEST_TRIAL: Duration = Duration::from_secs(5);
 const MOST_PAGES: usize = 1000;
 const MOST_REQUESTS_AT_ONCE: usize = 256;
 
@@ -59,6 +64,7 @@ pub(super) struct Connection {
     health: Arc<Health>,
     veil: Arc<Veil>,
     catalogue: Mutex<Option<(Instant, Arc<Catalogue>)>>,
+    turns: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Connection {
@@ -109,13 +115,16 @@ impl Connection {
         *self.catalogue.lock() = None;
         self.health.is_outdated.store(false, Ordering::Relaxed);
         let (mut tools, mut params, mut bytes) = (Catalogue::new(), PaginatedRequestParams::default(), 0);
+        // Older servers end a list with an empty cursor, which is now a cursor like any other.
+        let is_current = self.is_current();
         for _ in 0..MOST_PAGES {
             let request = ClientRequest::ListToolsRequest(RequestOptionalParam::with_param(params.clone()));
             let page = self.read(self.service.send_request(request).await)?;
             let listed = page["tools"].as_array().ok_or_else(|| Fault::new(Kind::Unclear, "it lists no tools"))?;
             tools.extend(listed.iter().filter_map(|tool| self.tool(tool)));
             bytes += page.to_string().len();
-            params.cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()).map(String::from);
+            params.cursor =
+                page["nextCursor"].as_str().filter(|cursor| is_current || !cursor.is_empty()).map(String::from);
             if bytes > LARGEST_MESSAGE {
                 break;
             } else if params.cursor.is_none() {
@@ -137,12 +146,29 @@ impl Connection {
         Some((name.into(), tool))
     }
 
+    /// Calls of the tools that ask without saying for which call go one at a time, up to their questions.
+    /// So does the first call of an older program's tool, which shows whether it is one of them.
+    pub async fn turn(&self, tool: &str) -> Option<OwnedMutexGuard<()>> {
+        let (asks, take) = (|| self.desk().lock().asks_namelessly(tool), || self.turns.clone().lock_owned());
+        if asks().is_none() && self.is_program && !self.is_current() {
+            if let Ok(turn) = tokio::time::timeout(LONGEST_TRIAL, take()).await {
+                return (asks() != Some(false)).then_some(turn);
+            }
+            self.desk().lock().note_tried(tool.into());
+        }
+        if asks() == Some(true) { Some(take().await) } else { None }
+    }
+
+    fn is_current(&self) -> bool {
+        self.service.peer_info().is_some_and(|it| it.protocol_version == ProtocolVersion::LATEST)
+    }
+
     pub async fn call(self: &Arc<Self>, params: CallToolRequestParams) -> Result<Call, Fault> {
         let unsent = || Fault::new(Kind::NotApplied, self.health.ended().unwrap_or("the connection has ended"));
         if !self.is_usable() {
             return Err(unsent());
         }
-        let (seat, question) = self.desk().lock().enter();
+        let (seat, question) = self.desk().lock().enter(&params.name);
         let mut call = Call { connection: self.clone(), seat, question, handle: None };
         let request = ClientRequest::CallToolRequest(Request::new(params));
         let sent = self.service.send_cancellable_request(request, PeerRequestOptions::no_options()).await;
@@ -188,6 +214,7 @@ impl Opening<'_> {
             health,
             veil,
             catalogue: Mutex::default(),
+            turns: Arc::default(),
         })
     }
 
@@ -240,25 +267,15 @@ async fn greet(
 /// It follows a redirect only within the origin of `url`, so that credentials stay there.
 pub(super) fn http_client(url: &Url) -> Result<reqwest::Client, Fault> {
     const MOST_REDIRECTS: usize = 3;
-    choose_tls();
     let origin = url.origin();
-    let mut builder = reqwest::Client::builder().redirect(Policy::custom(move |next| {
+    let builder = crate::client_for(url).redirect(Policy::custom(move |next| {
         let keeps_body = matches!(next.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
         let follows = keeps_body && next.url().origin() == origin && next.previous().len() <= MOST_REDIRECTS;
         if follows { next.follow() } else { next.stop() }
     }));
-    if is_local(url) {
-        builder = builder.no_proxy();
-    }
     let builder =
         crate::own::keep_away(builder, url).map_err(|refusal| Fault::new(Kind::NotApplied, refusal.message))?;
     builder.build().map_err(|error| Fault::new(Kind::NotApplied, crate::http::explain(&error)))
-}
-
-/// Comes before a `reqwest` client is built.
-pub(super) fn choose_tls() {
-    #[allow(deprecated, reason = "the post-quantum provider is a large C build, and plane builds with cargo alone")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 /// A call under way. Dropping it tells the server to stop.
@@ -292,13 +309,13 @@ impl Call {
     pub fn answer(&mut self, question: Elicitation, response: Value) {
         self.question = self.connection.desk().lock().listen(self.seat);
         // A server that has stopped waiting says so in its result.
-        _ = question.answer.send(response);
+        _ = question.answer.send(Some(response));
     }
 }
 
 impl Drop for Call {
     fn drop(&mut self) {
-        self.connection.desk().lock().leave(self.seat);
+        self.connection.desk().lock().leave(self.seat, self.handle.is_some());
         if let Some((handle, tasks)) = self.handle.take().zip(tokio::runtime::Handle::try_current().ok()) {
             tasks.spawn(handle.cancel(None));
         }
@@ -327,8 +344,11 @@ impl Service<RoleClient> for Handler {
         };
         let (answer, answered) = oneshot::channel();
         self.0.lock().receive(Elicitation { params: request["params"].take(), answer }, origin);
-        let response = context.ct.run_until_cancelled(answered).await.and_then(Result::ok);
-        Ok(ClientResult::CustomResult(CustomResult(response.unwrap_or_else(|| json!({ "action": "cancel" })))))
+        match context.ct.run_until_cancelled(answered).await {
+            Some(Ok(Some(response))) => Ok(ClientResult::CustomResult(CustomResult(response))),
+            Some(Ok(None)) => Err(ErrorData::internal_error("plane cannot tell which call asked; call again", None)),
+            _ => Ok(ClientResult::CustomResult(CustomResult(json!({ "action": "cancel" })))),
+        }
     }
 
     async fn handle_notification(

@@ -131,11 +131,13 @@ impl Checker<'_> {
         // The approval of a call covers the answers to its questions, which are a person's own.
         let ask = grant.ask && answers.is_none();
         let unapplied = if class == Class::Repeatable { Verdict::NotApplied } else { self.unapplied() };
+        let turn = connection.turn(tool).await;
         let (exchange, limit_ms) = (
             Exchange { connection, interrupted: self.run.interrupted.clone(), tool: tool.into(), arguments },
             self.attempt.limits.get(Limit::EffectTime),
         );
         let action = async move {
+            let _turn = turn;
             let talk = async {
                 match &answers {
                     None => exchange.start().await,
