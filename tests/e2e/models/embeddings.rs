@@ -25,3 +25,17 @@ fn a_busy_provider_is_paid_for_each_text_once() {
     assert_eq!(reply["vectors"], Value::from_iter((0..TEXTS).map(|number| json!([number as f64]))));
     assert_eq!([&reply["usage"]["input_tokens"], &total(&home, "last")["input_tokens"]], [TEXTS; 2]);
 }
+
+#[test]
+fn no_batch_has_more_tokens_than_its_provider_takes() {
+    let server = chat::server(|request| {
+        let vectors = request["input"].as_array().unwrap().iter().map(|_| json!({ "embedding": [1] }));
+        Response::json(&json!({ "data": Value::from_iter(vectors) }))
+    });
+    let home = crate::support::TestHome::new();
+    home.configure(&chat::alias("default", &server).replace("openai", "mistral"));
+    let texts = [7000, 7000, 7000, 20_000, 1].map(|length| "x".repeat(length));
+    run(&home, "model_embed", &["--input", &json!({ "texts": texts }).to_string()]).ok();
+    let sizes = server.requests().into_iter().map(|request| request.json()["input"].as_array().unwrap().len());
+    assert_eq!(Vec::from_iter(sizes), [2, 1, 1, 1]);
+}

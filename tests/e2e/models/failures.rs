@@ -30,6 +30,18 @@ fn each_attempt_is_an_event_and_waits_as_long_as_the_provider_asks() {
 }
 
 #[test]
+fn a_provider_says_whether_to_ask_again() {
+    let count = AtomicUsize::new(0);
+    let server = TestServer::start(move |_| match count.fetch_add(1, Relaxed) {
+        0 => Response::new(409, "").header("retry-after", "0"),
+        1 => Response::new(400, "").header("retry-after", "0").header("x-should-retry", "true"),
+        2 => Response::new(500, "for good").header("x-should-retry", "false"),
+        _ => says("once too often"),
+    });
+    say(&home_with(&server, ""), "hi").exits(1).says("for good");
+}
+
+#[test]
 fn fallbacks_answer_in_order_once_a_model_has_had_its_attempts() {
     let server = TestServer::start(|request| match &*request.path {
         "/busy/chat/completions" => Response::new(500, "down").header("retry-after-ms", "1"),

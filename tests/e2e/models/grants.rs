@@ -21,6 +21,20 @@ fn a_model_that_is_asked_about_is_asked_about_by_any_name() {
 }
 
 #[test]
+fn a_dated_name_does_not_get_round_the_question() {
+    let (home, server) = (TestHome::new(), TestServer::start(|_| says("yes")));
+    let anywhere = format!("*; at={}", server.url("/v1"));
+    let ask = |model: &str| {
+        let flags = ["--model", model, "--allow-model", &anywhere, "--ask-model", "gpt-5.5", "--no-wait"];
+        run(&home, "model_say", &[&["--text", "hi"], &flags[..]].concat())
+    };
+    ask("gpt-5.5-2026-04-23").exits(3);
+    ask("openrouter/openai/gpt-5.5").exits(3);
+    assert!(server.requests().is_empty());
+    ask("gpt-5.4-mini").ok();
+}
+
+#[test]
 fn a_models_place_outlasts_a_later_grant_and_holds_in_a_fork() {
     let (usual, private) = (TestServer::start(|_| says("usual")), TestServer::start(|_| says("private")));
     let home = TestHome::new();

@@ -105,7 +105,7 @@ fn an_answer_is_checked_against_its_schema_whichever_way_the_provider_is_told_of
     };
     assert_eq!(ask("list").ok().json()["value"], json!([1, 2]));
     assert_eq!(server.requests()[0].json()["response_format"]["json_schema"]["schema"]["properties"]["value"], schema);
-    ask("wrong").exits(1).says("does not fit the schema at `/1`");
+    ask("wrong").exits(1).says("does not fit the schema: `1`");
     ask("other").exits(1).says("its answer is not JSON");
 
     let url = server.url("/v1");
@@ -137,4 +137,48 @@ fn a_tool_keeps_a_name_that_no_provider_takes() {
     let request = json!({ "messages": [{ "text": "go" }], "tools": ["files/read.all"] }).to_string();
     let reply = run(&home_with(&server, ""), "model_chat", &["--input", &request]).ok().json();
     assert_eq!(reply["message"]["tool_calls"], json!([{ "id": "a", "name": "files/read.all", "arguments": "{oops" }]));
+}
+
+/// The messages that `provider` is sent for a call, with what was kept of its reasoning, and its failed result.
+fn sent_after_a_call(provider: &str, model: &str, opaque: &Value) -> Value {
+    let (home, server) = (TestHome::new(), TestServer::start(|_| crate::support::Response::new(400, "")));
+    let section =
+        format!("[models.default]\nprovider = '{provider}'\nmodel = '{model}'\nbase_url = '{}'", server.url(""));
+    home.configure(&section);
+    let call = json!({ "id": "toolu_01", "name": "weather", "arguments": {} });
+    let messages = json!([
+        { "text": "Weather?" },
+        { "role": "assistant", "tool_calls": [call], "opaque": opaque },
+        { "role": "tool", "tool_call_id": "toolu_01", "text": "no city", "is_error": true },
+    ]);
+    let request = json!({ "messages": messages, "tools": ["weather"] }).to_string();
+    run_with(&home, "model_chat", &["--input", &request], &VARIABLES).exits(1).says("400");
+    server.requests()[0].json()["messages"].take()
+}
+
+#[test]
+fn a_dialogue_that_another_model_began_is_put_as_each_provider_takes_it() {
+    let sent = sent_after_a_call("mistral", "any", &Value::Null);
+    let id = sent[1]["tool_calls"][0]["id"].as_str().unwrap();
+    assert!(id.len() == 9 && id.chars().all(char::is_alphanumeric) && sent[2]["tool_call_id"] == id, "{sent}");
+
+    let result = |model| sent_after_a_call("bedrock", model, &Value::Null)[2]["content"][0]["toolResult"].take();
+    assert_eq!(result("us.anthropic.claude")["status"], "error");
+    assert_eq!(result("meta.llama"), json!({ "toolUseId": "toolu_01", "content": [{ "text": "Error: no city" }] }));
+}
+
+#[test]
+fn openrouter_gets_its_signed_reasoning_back() {
+    let thought = |text, signature| json!({ "type": "reasoning.text", "format": "google-gemini-v1", "text": text, "signature": signature });
+    let sealed = json!({ "type": "reasoning.encrypted", "data": "c2lnbmVk" });
+    let details = [thought("H", ""), thought("m.", "s"), sealed.clone(), thought("unsigned", "")];
+    let server = TestServer::start(move |_| {
+        let pieces = details.iter().map(|it| json!({ "choices": [{ "delta": { "reasoning_details": [it] } }] }));
+        super::stream(&Vec::from_iter(pieces.map(|it| super::event(&it)).chain([super::ending("stop")])))
+    });
+    let home = TestHome::new();
+    home.configure(&super::section("default", &server.url(""), "").replace("openai", "openrouter"));
+    let reply = run(&home, "model_chat", &["--input", r#"{"messages": [{"text": "hi"}]}"#]).ok().json();
+    let sent = sent_after_a_call("openrouter", "any", &reply["message"]["opaque"]);
+    assert_eq!(sent[1]["reasoning_details"], json!([thought("Hm.", "s"), sealed]));
 }

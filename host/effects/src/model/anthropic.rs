@@ -79,7 +79,7 @@ fn end(reason: &Value, reported: &Value, draft: &mut Draft) {
         "" => {}
         "max_tokens" | "model_context_window_exceeded" => draft.ending = Some(Ending::Length),
         "refusal" => draft.ending = Some(Ending::Refused("refusal".into())),
-        why @ "schema_enforcement_failed" => draft.ending = Some(Ending::Broken(why.into())),
+        why @ ("schema_enforcement_failed" | "pause_turn") => draft.ending = Some(Ending::Broken(why.into())),
         _ => draft.ending = Some(Ending::Whole),
     }
 }

@@ -31,6 +31,15 @@ const PATIENCE_WITH_METADATA_MS: u64 = 2_000;
 const PATIENCE_MS: u64 = 30_000;
 const LARGEST_REPLY: u64 = 1 << 20;
 
+pub(super) fn base_url(region: &str) -> String {
+    let domain = match region.split('-').next() {
+        Some("cn") => "amazonaws.com.cn",
+        Some("eusc") => "amazonaws.eu",
+        _ => "amazonaws.com",
+    };
+    format!("https://bedrock-runtime.{region}.{domain}")
+}
+
 /// One run's chain, which keeps credentials until they expire.
 #[derive(Default)]
 pub(crate) struct Kept(Mutex<Option<(Arc<KeyVariables>, Arc<Chain>)>>);

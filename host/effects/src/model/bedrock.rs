@@ -7,7 +7,7 @@ use super::{
     catalog::Model,
     dialect::{Dialect, Embedder, Post, segment, with_cache},
     draft::{Call, Draft, Ending, append, count, items, text},
-    prompt::{Prompt, as_arguments, object, sendable},
+    prompt::{Prompt, as_arguments, object, sendable, with_verdict},
     setback::Setback,
 };
 
@@ -26,12 +26,15 @@ fn blocks(prompt: &Prompt, message: &Message, has_tools: bool) -> Vec<Value> {
         }
         false => json!({ "text": format!("(called {name} with {arguments})") }),
     };
-    let words = (!message.text.trim().is_empty()).then(|| json!({ "text": message.text }));
+    // Other models refuse a request in which a result has a `status`.
+    let has_status = has_tools && ["anthropic.", "amazon.nova"].iter().any(|maker| prompt.model.name.contains(maker));
+    let words = if has_status { message.text.clone() } else { with_verdict(message) };
+    let words = (!words.trim().is_empty()).then(|| json!({ "text": words }));
     let content = message.images.iter().map(image).chain(words);
     if message.role == Role::Tool && has_tools {
         let mut result =
             json!({ "toolUseId": message.tool_call_id.as_deref().map(sendable), "content": Value::from_iter(content) });
-        if message.is_error {
+        if message.is_error && has_status {
             result["status"] = "error".into();
         }
         return vec![json!({ "toolResult": result })];
@@ -87,7 +90,9 @@ impl Dialect for Bedrock {
                 call.arguments += text(&more["input"]);
             }
             "contentBlockDelta" if let Some(more) = delta.get("reasoningContent") => {
-                for key in ["text", "signature", "redactedContent"].into_iter().filter(|key| more[key].is_string()) {
+                // A model that keeps its reasoning to itself sends only a signature, and wants both back.
+                let is_kept = |key: &&str| more[key].is_string() || (*key == "text" && more["signature"].is_string());
+                for key in ["text", "signature", "redactedContent"].into_iter().filter(is_kept) {
                     append(&mut draft.opaque_at(index)[key], &more[key]);
                 }
             }

@@ -78,6 +78,13 @@ impl Model {
         format!("{}/{}", self.provider.name, shorten(&self.name, 200))
     }
 
+    /// Whether the two may be one model, whatever their dates and whoever serves them.
+    pub(super) fn resembles(&self, other: &Self) -> bool {
+        let (this, that) = (family(&self.name), family(&other.name));
+        // Bedrock puts a region and a maker first.
+        this.ends_with(&that) || that.ends_with(&this)
+    }
+
     /// The same model at a base URL or, if it is scripted, in a file.
     pub(super) fn at(&self, place: &str) -> Result<Self, Failure> {
         Ok(match self.provider.api {
@@ -88,6 +95,17 @@ impl Model {
             _ => Self { base_url: Some(Self::read_url(place)?), ..self.clone() },
         })
     }
+}
+
+/// The words of a model's name, without its owner, its tag, and all from its date or revision on.
+fn family(name: &str) -> Vec<String> {
+    let name = name.rsplit('/').next().and_then(|own| own.split([':', '@']).next()).unwrap_or_default();
+    let is_revision = |word: &str| {
+        matches!(word, "latest" | "preview" | "exp" | "0" | "v1" | "v2")
+            || (word.len() >= 3 && word.bytes().all(|it| it.is_ascii_digit()))
+    };
+    let words = name.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).enumerate();
+    words.take_while(|(place, word)| *place == 0 || !is_revision(word)).map(|(_, word)| word).collect()
 }
 
 pub(super) fn origin_of(base_url: &str) -> Result<Origin, Failure> {

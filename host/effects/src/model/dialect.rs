@@ -38,6 +38,22 @@ pub(super) trait Embedder: Sync {
     /// How many texts one request takes.
     fn batch(&self, model: &Model) -> usize;
 
+    /// How many tokens they may have together.
+    fn batch_tokens(&self, _: &Model) -> usize {
+        usize::MAX
+    }
+
+    /// The first of `texts`, and as many more as are sure to fit in a request with it.
+    fn next_batch<'a>(&self, model: &Model, texts: &'a [String]) -> &'a [String] {
+        // A token is at least a byte, and a model may add one at each end.
+        let totals = texts.iter().scan(0, |total, text| {
+            *total += text.len() + 2;
+            Some(*total)
+        });
+        let fitting = totals.take(self.batch(model)).take_while(|&total| total <= self.batch_tokens(model));
+        &texts[..fitting.count().max(1)]
+    }
+
     fn embed(&self, model: &Model, texts: &[String]) -> Post;
 
     /// The vectors in order, and the tokens used.

@@ -17,6 +17,8 @@ use super::{
 const SIGNATURE: &str = "thoughtSignature";
 /// Gemini wants a signature with each turn's first call, and takes this for one that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+const REFUSALS: [&str; 7] =
+    ["SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION", "MODEL_ARMOR"];
 
 pub(super) struct Gemini;
 
@@ -123,11 +125,9 @@ impl Dialect for Gemini {
         let ending = match (text(&candidate["finishReason"]), text(&event["promptFeedback"]["blockReason"])) {
             ("" | "FINISH_REASON_UNSPECIFIED", "") => None,
             ("STOP", _) => Some(Ending::Whole),
-            ("MAX_TOKENS", _) => Some(Ending::Length),
-            ("", why)
-            | (why @ ("SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "IMAGE_SAFETY"), _) => {
-                Some(Ending::Refused(why.into()))
-            }
+            ("MAX_TOKENS" | "CONTINUATION", _) => Some(Ending::Length),
+            ("", why) => Some(Ending::Refused(why.into())),
+            (why, _) if REFUSALS.contains(&why.trim_start_matches("IMAGE_")) => Some(Ending::Refused(why.into())),
             (why, _) => Some(Ending::Broken(why.into())),
         };
         draft.ending = ending.or(draft.ending.take());

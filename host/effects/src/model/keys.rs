@@ -88,7 +88,7 @@ pub(super) async fn access(
     };
     let base_url = match (&model.base_url, provider.api) {
         (Some(url), _) => url.clone(),
-        (None, Api::Bedrock) => format!("https://bedrock-runtime.{region}.amazonaws.com"),
+        (None, Api::Bedrock) => aws::base_url(&region),
         (None, _) => provider.base_url.into(),
     };
     let origin = origin_of(&base_url).map_err(Denial::Refused)?;

@@ -23,7 +23,6 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
-use jsonschema::Validator;
 use parking_lot::Mutex;
 use plane_graph::{
     Failure, FailureKind,
@@ -31,6 +30,7 @@ use plane_graph::{
     grants::Service,
     limits::Limit,
     model::{Chat, ModelCall, ModelReply},
+    schema::Schema,
     seam::{Acted, Attempt, Denial, Intent, NodeContext, Permit},
     usage::{Consumed, Meter, Quote},
 };
@@ -63,7 +63,7 @@ pub(crate) struct Models {
 /// An attempt that has passed every check.
 struct Try {
     call: ModelCall,
-    schema: Option<Validator>,
+    schema: Option<Schema>,
     model: Arc<Model>,
     has_fallback: bool,
     /// None if the model is scripted.
@@ -94,7 +94,7 @@ impl Models {
         let mut asked = terms.iter().flat_map(|terms| &terms.asked_as).filter_map(|name| resolve(name).ok());
         let ask = grant.ask
             || terms.as_ref().is_some_and(|terms| terms.ask)
-            || asked.any(|asked| models.iter().any(|model| model.title() == asked[0].title()));
+            || asked.any(|asked| models.iter().any(|model| model.resembles(&asked[0])));
 
         let (mut index, mut first_denial) = (meter.dials().given_up.min(models.len() - 1), None);
         let remote = loop {
@@ -162,11 +162,11 @@ fn give_up(meter: &Meter, given_up: usize) {
 }
 
 /// Gives what checks the answer, if it has a schema.
-fn check_request(call: &ModelCall) -> Result<Option<Validator>, Failure> {
+fn check_request(call: &ModelCall) -> Result<Option<Schema>, Failure> {
     let ModelCall::Chat(chat) = call else { return Ok(None) };
     prompt::check(chat)?;
-    let schema = chat.schema.as_ref().map(jsonschema::validator_for).transpose();
-    schema.map_err(|error| Failure::invalid(format!("the answer's schema is wrong: {error}")))
+    let schema = chat.schema.as_ref().map(|schema| Schema::compile(Some(schema))).transpose();
+    schema.map_err(|failure| failure.context("the answer's schema is wrong"))
 }
 
 fn max_tokens(chat: &Chat, model: &Model) -> u64 {

@@ -1,18 +1,23 @@
 //! OpenAI's Chat Completions, which most providers and local servers speak too.
 
-use plane_graph::model::{Image, Message, Role, ToolChoice, ToolOffer, ToolProposal, Usage};
+use plane_graph::{
+    Digest,
+    model::{Image, Message, Role, ToolChoice, ToolOffer, ToolProposal, Usage},
+};
 use serde_json::{Value, json};
 
 use super::{
     catalog::Model,
     dialect::{Dialect, Embedder, Post},
     draft::{Call, Draft, Ending, append, count, items, text},
-    prompt::{Prompt, as_arguments, object, sendable},
+    prompt::{Prompt, as_arguments, object, sendable, with_verdict},
     providers::Structured,
     setback::Setback,
 };
 
 const REASONING: &str = "reasoning_content";
+/// OpenRouter's, which hold the signatures that the models behind it want back.
+const DETAILS: &str = "reasoning_details";
 
 pub(super) struct OpenAi;
 
@@ -20,22 +25,40 @@ fn image(Image { media_type, base64 }: &Image) -> Value {
     json!({ "type": "image_url", "image_url": { "url": format!("data:{media_type};base64,{base64}") } })
 }
 
+/// Mistral takes only nine letters or digits, so it would refuse a dialogue that another model began.
+fn call_id(model: &Model, id: &str) -> String {
+    let is_taken =
+        model.provider.name != "mistral" || (id.len() == 9 && id.bytes().all(|it| it.is_ascii_alphanumeric()));
+    if is_taken { id.into() } else { format!("{:.9}", Digest::of(id.as_bytes())) }
+}
+
+/// Claude and Gemini refuse their own reasoning unless it is signed.
+fn is_wanted_back(detail: &Value) -> bool {
+    let must_be_signed = ["anthropic", "google"].iter().any(|maker| text(&detail["format"]).starts_with(maker));
+    match text(&detail["type"]) {
+        "reasoning.text" => !must_be_signed || !text(&detail["signature"]).is_empty(),
+        kind => kind.starts_with("reasoning."),
+    }
+}
+
 fn message(prompt: &Prompt, message: &Message) -> Value {
+    let kept = items(prompt.opaque(message));
     let call = |ToolProposal { id, name, arguments }: &ToolProposal| {
         let function = json!({ "name": sendable(name), "arguments": as_arguments(arguments).to_string() });
-        json!({ "id": id, "type": "function", "function": function })
+        json!({ "id": call_id(prompt.model, id), "type": "function", "function": function })
     };
     match message.role {
         Role::Tool => {
-            let content = format!("{}{}", if message.is_error { "Error: " } else { "" }, message.text);
-            json!({ "role": "tool", "tool_call_id": message.tool_call_id, "content": content })
+            let id = message.tool_call_id.as_deref().map(|id| call_id(prompt.model, id));
+            json!({ "role": "tool", "tool_call_id": id, "content": with_verdict(message) })
         }
         Role::Assistant if message.tool_calls.is_empty() => json!({ "role": "assistant", "content": message.text }),
         Role::Assistant => object([
             ("role", "assistant".into()),
             ("content", message.text.as_str().into()),
             ("tool_calls", message.tool_calls.iter().map(call).collect()),
-            (REASONING, text(&prompt.opaque(message)[0][REASONING]).into()),
+            (REASONING, kept.iter().find_map(|part| part[REASONING].as_str()).into()),
+            (DETAILS, kept.iter().filter(|part| is_wanted_back(part)).cloned().collect()),
         ]),
         _ if message.images.is_empty() => json!({ "role": "user", "content": message.text }),
         _ => {
@@ -90,6 +113,21 @@ fn read_call(position: usize, part: &Value, draft: &mut Draft) {
     }
 }
 
+/// Text and summaries come in pieces, and anything else comes whole.
+fn read_detail(detail: &Value, draft: &mut Draft) {
+    let key = text(&detail["type"]).trim_start_matches("reasoning.");
+    let is_begun = |last: &Value| last["type"] == detail["type"] && last["index"] == detail["index"];
+    match draft.opaque.iter_mut().rfind(|(place, _)| *place == 1) {
+        Some((_, last)) if matches!(key, "text" | "summary") && is_begun(last) => {
+            append(&mut last[key], &detail[key]);
+            if !text(&detail["signature"]).is_empty() {
+                last["signature"] = detail["signature"].clone();
+            }
+        }
+        _ => draft.opaque.push((1, detail.clone())),
+    }
+}
+
 impl Dialect for OpenAi {
     fn chat(&self, prompt: &Prompt) -> Post {
         let Prompt { chat, model, .. } = prompt;
@@ -141,6 +179,10 @@ impl Dialect for OpenAi {
         if !text(&more[REASONING]).is_empty() {
             append(&mut draft.opaque_at(0)[REASONING], &more[REASONING]);
         }
+        for detail in items(&more[DETAILS]) {
+            read_detail(detail, draft);
+            draft.check_size()?;
+        }
         for (position, part) in items(&more["tool_calls"]).iter().enumerate() {
             read_call(position, part, draft);
             draft.check_size()?;
@@ -154,6 +196,10 @@ impl Dialect for OpenAi {
             }
             _ => draft.ending = Some(Ending::Whole),
         }
+        // This is all that tells a stream that Groq stopped early from a whole one.
+        if let Some(why) = event["x_groq"]["error"].as_str().filter(|why| !why.is_empty()) {
+            draft.ending = Some(Ending::Broken(why.into()));
+        }
         Ok(())
     }
 
@@ -165,6 +211,10 @@ impl Dialect for OpenAi {
 impl Embedder for OpenAi {
     fn batch(&self, _: &Model) -> usize {
         256
+    }
+
+    fn batch_tokens(&self, model: &Model) -> usize {
+        if model.provider.name == "mistral" { 16_384 } else { 300_000 }
     }
 
     fn embed(&self, model: &Model, texts: &[String]) -> Post {

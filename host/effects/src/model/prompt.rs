@@ -169,6 +169,11 @@ impl<'a> Prompt<'a> {
     }
 }
 
+/// A message's text, for an API that has no other way to say that a tool failed.
+pub(super) fn with_verdict(message: &Message) -> String {
+    format!("{}{}", if message.is_error { "Error: " } else { "" }, message.text)
+}
+
 /// Providers take nothing else as arguments, even where their own model wrote it.
 pub(super) fn as_arguments(arguments: &Value) -> Value {
     if arguments.is_object() { arguments.clone() } else { json!({}) }

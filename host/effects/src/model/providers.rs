@@ -101,7 +101,7 @@ pub static PROVIDERS: [Provider; 14] = [
     },
     compatible("mistral", "https://api.mistral.ai/v1", &["MISTRAL_API_KEY"]),
     compatible("openrouter", "https://openrouter.ai/api/v1", &["OPENROUTER_API_KEY"]),
-    compatible("together", "https://api.together.xyz/v1", &["TOGETHER_API_KEY"]),
+    compatible("together", "https://api.together.ai/v1", &["TOGETHER_API_KEY"]),
     compatible("fireworks", "https://api.fireworks.ai/inference/v1", &["FIREWORKS_API_KEY"]),
     Provider {
         needs_key: false,

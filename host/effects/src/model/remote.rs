@@ -130,7 +130,10 @@ impl Remote {
             usage: Some(Usage::default()),
         };
         let done = meter.dials().embedded.get_or_insert_with(none).vectors.len();
-        for batch in texts[done..].chunks(embedder.batch(model)) {
+        let mut left = &texts[done..];
+        while !left.is_empty() {
+            let batch = embedder.next_batch(model, left);
+            left = &left[batch.len()..];
             let mut answer = self.post(model, embedder.embed(model, batch), meter, deadline).await?;
             let body = deadline.bound(answer.rest(self.limits.get(Limit::Value))).await;
             let body = body.map_err(|failure| Remedy::Fallback.of(failure))?.map_err(Setback::cut_off)?;

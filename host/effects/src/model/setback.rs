@@ -41,8 +41,17 @@ impl Setback {
 
     /// An error that came in place of the rest of a reply.
     pub fn reported(error: &Value) -> Self {
-        const PASSING: [&str; 8] =
-            ["overload", "rate_limit", "throttl", "unavailable", "server", "api_error", "exhausted", "timeout"];
+        const PASSING: [&str; 9] = [
+            "overload",
+            "rate_limit",
+            "throttl",
+            "unavailable",
+            "server",
+            "api_error",
+            "exhausted",
+            "timeout",
+            "streamerror",
+        ];
         let labels = ["type", "code", "status"].map(|key| error[key].to_string().to_lowercase());
         let is_passing = labels.iter().any(|label| PASSING.iter().any(|word| label.contains(word)))
             || error["code"].as_u64().is_some_and(|code| code == 429 || (500..600).contains(&code));
@@ -57,10 +66,12 @@ impl Setback {
         let json = json.get(0).unwrap_or(&json);
         let (text, error) = (String::from_utf8_lossy(body), &json["error"]);
         let said = shorten(message_in(error).or(message_in(json)).unwrap_or(text.trim()), LONGEST_QUOTED);
-        let remedy = match status.as_u16() {
-            401 | 403 => Remedy::Key,
-            429 if error["code"] == "insufficient_quota" => Remedy::Fallback,
-            408 | 429 | 500 | 502.. => Remedy::Patience(pause_in(headers, error)),
+        let advice = headers.get("x-should-retry").and_then(|advice| advice.to_str().ok());
+        let remedy = match (status.as_u16(), advice) {
+            (401 | 403, _) => Remedy::Key,
+            (429, _) if error["code"] == "insufficient_quota" => Remedy::Fallback,
+            (_, Some("false")) => Remedy::Fallback,
+            (_, Some("true")) | (408 | 409 | 429 | 500 | 502.., _) => Remedy::Patience(pause_in(headers, error)),
             _ => Remedy::Fallback,
         };
         let colon = if said.is_empty() { "" } else { ": " };
@@ -73,18 +84,11 @@ fn message_in(error: &Value) -> Option<&str> {
 }
 
 fn pause_in(headers: &HeaderMap, error: &Value) -> Option<Duration> {
-    let header = |name: &str| headers.get(name)?.to_str().ok();
     let span = |text: &str, unit: f64| Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? * unit).ok();
-    let until = |text: &str| {
-        let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
-        Some(time.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
-    };
     let in_details = || {
         let delay = error["details"].as_array()?.iter().find_map(|detail| detail["retryDelay"].as_str())?;
         span(delay.strip_suffix('s')?, 1.0)
     };
-    let in_millis = header("retry-after-ms").and_then(|text| span(text, 0.001));
-    in_millis
-        .or_else(|| header("retry-after").and_then(|text| span(text, 1.0).or_else(|| until(text))))
-        .or_else(in_details)
+    let in_millis = headers.get("retry-after-ms").and_then(|text| span(text.to_str().ok()?, 0.001));
+    in_millis.or_else(|| crate::retry_after(headers)).or_else(in_details)
 }

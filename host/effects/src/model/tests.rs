@@ -13,7 +13,7 @@ use proptest::{
 use serde_json::{Value, json};
 
 use super::{
-    Api, dialect,
+    Api, Model, PROVIDERS, dialect,
     draft::{Draft, Ending},
     frames,
     remote::gather,
@@ -113,6 +113,49 @@ fn replace_within(value: &mut Value, path: &[Index], other: Value) {
         _ => return *value = other,
     };
     replace_within(inner.swap_remove(path[0].index(inner.len())), &path[1..], other);
+}
+
+#[test]
+fn a_dated_or_resold_model_resembles_its_plain_name() {
+    let resemble = |this, that| Model::new(&PROVIDERS[0], this).resembles(&Model::new(&PROVIDERS[1], that));
+    for other in ["claude-opus-4-5-20251101", "anthropic/Claude-Opus-4.5:nitro", "eu.anthropic.claude-opus-4-5-v1:0"] {
+        assert!(resemble("claude-opus-4-5", other) && resemble(other, "claude-opus-4-5-latest"), "{other}");
+    }
+    assert!(resemble("gpt-5.5", "gpt-5.5-2026-04-23") && resemble("gemini-2.0-flash", "models/gemini-2.0-flash-001"));
+    for other in ["gpt-5.5", "gpt-5-mini", "gpt-4", "o3"] {
+        assert!(!resemble("gpt-5", other), "{other}");
+    }
+}
+
+#[test]
+fn bedrock_is_under_the_domain_of_its_regions_partition() {
+    assert_eq!(super::aws::base_url("eu-west-1"), "https://bedrock-runtime.eu-west-1.amazonaws.com");
+    assert_eq!(super::aws::base_url("eusc-de-east-1"), "https://bedrock-runtime.eusc-de-east-1.amazonaws.eu");
+}
+
+#[test]
+fn no_reason_for_stopping_early_is_taken_for_an_end() {
+    let gemini = |reason: &str| json!({ "candidates": [{ "finishReason": reason }] });
+    let paused = json!({ "type": "message_delta", "delta": { "stop_reason": "pause_turn" } });
+    let stopped = json!({ "choices": [{ "delta": { "content": "Half" } }], "x_groq": { "error": "over_capacity" } });
+    for (api, event, ending) in [
+        (Api::OpenAi, stopped, Ending::Broken("over_capacity".into())),
+        (Api::Anthropic, paused, Ending::Broken("pause_turn".into())),
+        (Api::Gemini, gemini("CONTINUATION"), Ending::Length),
+        (Api::Gemini, gemini("IMAGE_RECITATION"), Ending::Refused("IMAGE_RECITATION".into())),
+    ] {
+        let body = format!("data: {event}\n\ndata: [DONE]\n\n");
+        assert_eq!(read(api, body.as_bytes(), &[]).0.unwrap().ending, Some(ending));
+    }
+}
+
+#[test]
+fn bedrocks_broken_stream_is_asked_for_again_and_a_lone_signature_gets_its_text() {
+    let remedy = Setback::reported(&json!({ "type": "modelStreamErrorException" })).remedy;
+    assert_eq!(remedy, super::setback::Remedy::Patience(None));
+    let signed = json!({ "contentBlockDelta": { "delta": { "reasoningContent": { "signature": "s" } } } });
+    let draft = read(Api::Bedrock, &encode(Api::Bedrock, &[signed], ""), &[]).0.unwrap();
+    assert_eq!(draft.opaque[0].1, json!({ "text": "", "signature": "s" }));
 }
 
 proptest! {
