@@ -3,10 +3,11 @@
 use std::{
     io::{BufRead, BufReader, Write},
     net::TcpListener,
+    process::Command,
     sync::mpsc::{Receiver, channel},
 };
 
-use crate::support::{Response, Running, TestHome, TestServer, blocks, guest};
+use crate::support::{Response, Running, TestHome, TestServer, blocks, guest, tools::python_script};
 
 const PASSWORD: &str = "open-sesame-4471";
 
@@ -79,6 +80,38 @@ fn mail_goes_only_to_those_who_were_granted() {
     home.plane(&["replay", "last"]).ok();
     assert!(heard.try_recv().is_err());
     assert_nowhere(&home, PASSWORD);
+}
+
+#[test]
+fn a_mail_waits_for_its_approval_and_its_text_cannot_end_it() {
+    let (port, heard) = mail_server(Some("250 queued"));
+    let (home, text) = (mailing(port), "one\r.\rRCPT TO:<x@example.org>");
+    let flags = ["--to", "ops@example.com", "--subject", "Paid", "--text", text, "--ask-mail", "@example.com"];
+    let run = home.detach(&[&[guest("deliver"), "email"], &flags[..]].concat());
+    let item = home.wait_for_pending(1).remove(0);
+    assert!(item.to_string().contains("ops@example.com") && heard.try_recv().is_err(), "{item}");
+    home.plane(&["approve", item["id"].as_str().unwrap()]).ok();
+    home.wait_for_status(&run, "done");
+    let said = heard.recv().unwrap();
+    assert!(said.contains("one\n..\nRCPT"), "{said:?}");
+}
+
+#[test]
+fn mail_goes_over_tls_only_to_a_server_that_is_trusted() {
+    let ((port, heard), [python, script]) = (mail_server(Some("250 queued")), python_script("add_tls.py"));
+    let (home, mut proxy) = (mailing(port), Command::new(python));
+    let proxy = Running::start(proxy.args([script, format!("127.0.0.1:{port}")]).current_dir(&home.work));
+    proxy.wait_for("\n");
+    let config = std::fs::read_to_string(home.path.join("config.toml")).unwrap();
+    home.configure(
+        &config.replace(&format!("smtp://127.0.0.1:{port}"), &proxy.stdout().trim().replace("https", "smtps")),
+    );
+    let mut send = home.command(&email("ops@example.com", "Paid", &["--allow-mail", "@example.com"]));
+    Running::start(&mut send).finish().exits(1).says("certificate");
+    assert!(heard.try_recv().is_err());
+    home.kill_runtime();
+    Running::start(send.env("SSL_CERT_FILE", home.work.join("certificate.pem"))).finish().ok();
+    assert!(heard.recv().unwrap().contains("Subject: Paid"));
 }
 
 #[test]

@@ -36,10 +36,16 @@ const MOST_RECIPIENTS: usize = 100;
 pub struct MailServer {
     host: Host,
     port: u16,
-    /// TLS comes first, rather than after a greeting.
-    starts_secure: bool,
+    security: Security,
     from: Mailbox,
     login: Option<(String, SecretGrant)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Security {
+    Tls,
+    StartTls,
+    Plain,
 }
 
 impl MailServer {
@@ -51,9 +57,10 @@ impl MailServer {
         };
         let url = Url::parse(url.trim()).ok().filter(|url| url.username().is_empty()).ok_or_else(unusable)?;
         let host = url.host_str().and_then(|host| Host::parse(host).ok()).ok_or_else(unusable)?;
-        let (starts_secure, usual_port) = match url.scheme() {
-            "smtps" => (true, 465),
-            "smtp" => (false, 587),
+        let (security, usual_port) = match url.scheme() {
+            "smtps" => (Security::Tls, 465),
+            "smtp" if address::is_loopback(&host) => (Security::Plain, 587),
+            "smtp" => (Security::StartTls, 587),
             _ => return Err(unusable()),
         };
         let from = from.trim().parse().map_err(|error| {
@@ -65,7 +72,7 @@ impl MailServer {
             let grant = grant.map_err(|_| Failure::invalid("`password` must be `file:PATH` or `cmd:PROGRAM`"));
             grant.map(|grant| (user.into(), grant))
         });
-        Ok(Self { host, port: url.port().unwrap_or(usual_port), starts_secure, from, login: login.transpose()? })
+        Ok(Self { host, port: url.port().unwrap_or(usual_port), security, from, login: login.transpose()? })
     }
 
     pub(crate) fn password(&self) -> Option<&SecretGrant> {
@@ -73,11 +80,13 @@ impl MailServer {
     }
 
     async fn connect(&self, credentials: Option<Credentials>) -> Result<AsyncSmtpConnection, smtp::Error> {
-        let (name, hello) = (self.host.to_string().replace(['[', ']'], ""), ClientId::default());
+        // Relays turn away a client that calls itself `[127.0.0.1]`, as it would by default.
+        let hello = ClientId::Domain(self.from.email.domain().into());
+        let name = self.host.to_string().replace(['[', ']'], "");
         let tls = || TlsParameters::new_rustls(name.clone());
-        let first = self.starts_secure.then(tls).transpose()?;
+        let first = (self.security == Security::Tls).then(tls).transpose()?;
         let mut link = AsyncSmtpConnection::connect_tokio1((&*name, self.port), None, &hello, first, None).await?;
-        if !self.starts_secure && !address::is_loopback(&self.host) {
+        if self.security == Security::StartTls {
             link.starttls(tls()?, &hello).await?;
         }
         if let Some(credentials) = credentials {
@@ -96,7 +105,9 @@ impl MailServer {
         for to in &mail.to {
             message = message.to(Mailbox::new(None, to.parse().map_err(|error| malformed(&error))?));
         }
-        message.header(ContentType::TEXT_PLAIN).body(mail.text.clone()).map_err(|error| malformed(&error))
+        // Some servers take a lone CR for a line end, and so `\r.\r` for the end of the mail and the rest for commands.
+        let text = mail.text.replace("\r\n", "\n").replace('\r', "\n");
+        message.header(ContentType::TEXT_PLAIN).body(text).map_err(|error| malformed(&error))
     }
 }
 
@@ -158,4 +169,43 @@ pub(crate) async fn check(
     };
     let intent = Intent { class: Class::Once, disk_bytes: 0, prior: bytes::Bytes::new() };
     Ok(Permit { intent: Some(intent), ask, digest_only: false, action: Box::pin(action) })
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+    };
+
+    use super::*;
+
+    /// What a server elsewhere hears if it gives these replies, and then hangs up.
+    async fn heard(replies: &[&str]) -> Vec<Vec<u8>> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut server = MailServer::new("smtp://smtp.example", "a@shop.example", None).unwrap();
+        (server.host, server.port) = (Host::parse("127.0.0.1").unwrap(), listener.local_addr().unwrap().port());
+        let serving = async {
+            let (mut stream, mut heard) = (listener.accept().await.unwrap().0, Vec::new());
+            for reply in replies {
+                let mut said = Vec::with_capacity(4096);
+                stream.write_all(reply.as_bytes()).await.unwrap();
+                stream.read_buf(&mut said).await.unwrap();
+                heard.push(said);
+            }
+            heard
+        };
+        let (heard, link) = tokio::join!(serving, server.connect(Some(Credentials::new("a".into(), "b".into()))));
+        assert!(link.is_err());
+        heard
+    }
+
+    #[tokio::test]
+    async fn no_password_goes_to_another_machine_before_tls() {
+        const HANDSHAKE: u8 = 22;
+        let plain = heard(&["220 ready\r\n", "250-hello\r\n250 AUTH PLAIN\r\n"]).await;
+        assert_eq!(plain.concat(), b"EHLO shop.example\r\n");
+        let secured = heard(&["220 ready\r\n", "250-hello\r\n250-AUTH PLAIN\r\n250 STARTTLS\r\n", "220 go\r\n"]).await;
+        assert_eq!((&secured[1][..], secured[2][0]), (&b"STARTTLS\r\n"[..], HANDSHAKE));
+    }
 }
