@@ -4,7 +4,7 @@ use axum::{Json, body::Body, response::IntoResponse};
 use futures::{StreamExt, TryStreamExt};
 use http::header;
 use plane_engine::Touched;
-use plane_graph::{RunId, Seq, Time, description::CommandType};
+use plane_graph::{FailureKind, RunId, Seq, Time, description::CommandType};
 use plane_store::RunQuery;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -122,7 +122,10 @@ pub async fn list_runs(Given { access, query: filter, .. }: Given<RunFilter>) ->
     let mut runs = access.call(List(query, touched.into_iter().flatten().collect())).await?;
     // A run that has been purged marks no place, which must not pass for the end of the list.
     if let Some(after) = filter.after.filter(|_| runs.is_empty()) {
-        access.call(FindRun(after.to_string())).await.map_err(|failure| failure.context("`after`"))?;
+        access.call(FindRun(after.to_string())).await.map_err(|failure| match failure.kind {
+            FailureKind::Missing => ApiError::new(400, failure.context("`after`")),
+            _ => failure.into(),
+        })?;
     }
     let next = (runs.len() > most).then(|| runs[most - 1].id);
     runs.truncate(most);
