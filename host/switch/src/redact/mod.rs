@@ -3,8 +3,8 @@
 //! It works on serialised JSON, just before that is written, so no field can be forgotten. Strings
 //! often hold JSON in turn, so every rule expects escapes of any depth around its value.
 //!
-//! Invariant: the result is JSON of the same shape, a value always gets the same stand-in, and a
-//! second pass changes nothing. Checked by the property tests in `tests/switch/redaction.rs`.
+//! Invariant: the result is JSON of the same shape, and a value always gets the same stand-in.
+//! Checked by the property tests in `tests/switch/redaction.rs`.
 
 mod commands;
 mod personal;

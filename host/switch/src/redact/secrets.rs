@@ -170,7 +170,8 @@ pub(super) fn closing_quote(text: &str, start: usize) -> Option<usize> {
 
 /// It stands for a value that is kept elsewhere, or it has been redacted already.
 pub(super) fn is_reference(value: &str) -> bool {
-    value.starts_with(['{', '<']) || value.starts_with("${") || value.contains('[') && value.contains("-x")
+    let has_stand_in = value.contains("-x") && (value.contains('[') || value.contains(MAIL_DOMAIN));
+    value.starts_with(['{', '<']) || value.starts_with("${") || has_stand_in
 }
 
 fn setting(text: &str, name_end: usize) -> Option<Range<usize>> {

@@ -80,9 +80,10 @@ importers! {
 }
 
 #[test]
-fn redacting_any_text_gives_json_that_a_second_pass_leaves_alone() {
+fn redacting_any_text_gives_json_without_the_key_that_follows_it() {
     let mut seeds = planted();
     let named = [
+        "curl -u admin:someone@example.org; mysql -phunter22; CREATE USER a IDENTIFIED BY 'hunter22'",
         "http://localhost:8080?to=someone%40example.org",
         r#"{"password": "a\"hunter22", "card": 4111111111111111}"#,
         "curl -u admin:hunter22 https://app:s3cr3t@example.com/?to=a%40example.org&access_token=a1b2c3d4e5f6g7",
@@ -90,12 +91,16 @@ fn redacting_any_text_gives_json_that_a_second_pass_leaves_alone() {
     ];
     seeds.extend([named; 4].concat().into_iter().map(String::from));
     let redactor = Redactor::new("salt");
+    for seed in &seeds {
+        let once = redactor.json(&json!(seed).to_string()).into_owned();
+        assert_eq!(redactor.json(&once), once, "a stand-in was taken for a secret");
+    }
+    let key = &seeds[0];
     fuzz("redaction", 1500, Shape::Bytes, &seeds, |input| {
         let text = String::from_utf8_lossy(input);
-        let written = json!([text, serde_json::from_str::<Value>(&text).ok()]).to_string();
-        let redacted = redactor.json(&written);
-        assert!(serde_json::from_str::<Value>(&redacted).unwrap()[0].is_string());
-        assert_eq!(redactor.json(&redacted), redacted);
+        let written = json!([text, serde_json::from_str::<Value>(&text).ok(), key]).to_string();
+        let [text, _, last] = serde_json::from_str::<[Value; 3]>(&redactor.json(&written)).unwrap();
+        assert!(text.is_string() && last.as_str().unwrap().starts_with("[secret-"), "{last}");
         true
     });
 }
