@@ -19,13 +19,17 @@ use crate::{Failure, FailureKind};
 
 /// In all the arrays and objects of one document.
 const MOST_ITEMS: usize = 10_000_000;
+/// Room for the deepest JSON inside any stored type. The library's own limit can exhaust a thread's stack.
+const DEEPEST: usize = 200;
 
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Bytes {
     rmp_serde::to_vec(value).expect("plain data encodes").into()
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, rmp_serde::decode::Error> {
-    rmp_serde::from_slice(bytes)
+    let mut reader = rmp_serde::Deserializer::from_read_ref(bytes);
+    reader.set_max_depth(DEEPEST);
+    T::deserialize(&mut reader)
 }
 
 /// The digest of `bytes` or, if they are JSON, of what they say.

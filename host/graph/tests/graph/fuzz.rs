@@ -149,3 +149,9 @@ fn a_saved_text_is_the_same_in_each_encoding() {
         text::decode(input).map(|text| assert_eq!(text::decode(&wide(&text)).unwrap(), text)).is_ok()
     });
 }
+
+#[test]
+fn a_stored_value_nests_as_deep_as_json_and_not_much_deeper() {
+    let nested = |depth| decode::<serde_json::Value>(&[vec![0x91; depth], vec![0xc0]].concat());
+    assert!(nested(150).is_ok() && nested(1000).is_err());
+}
