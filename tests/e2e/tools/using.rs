@@ -125,7 +125,7 @@ fn the_manuals_cases_pass() {
     home.write("Cargo.toml", "[package]\nname = \"cases\"\n");
     for (page, node, input, result) in [
         ("tools.md", "tool_call", search, json!("within 30 days")),
-        ("agents.md", "agent_send", booking, json!({ "text": "booked", "data": [] })),
+        ("remote-agents.md", "agent_send", booking, json!({ "text": "booked", "data": [] })),
     ] {
         let mut case: Value = serde_json::from_str(&blocks(page, "json")[0]).unwrap();
         (case["node"], case["input"], case["result"]) = (node.into(), input, result);
@@ -133,7 +133,7 @@ fn the_manuals_cases_pass() {
         home.plane(&["test", "--plugin", guest("guests")]).ok();
         (case["node"], case["input"], case["result"]) = ("tool_list".into(), json!({ "of": "other" }), json!([]));
         home.write("cases/case.json", case.to_string());
-        assert_eq!(home.plane(&["test", "--plugin", guest("guests")]).code, Some((page == "agents.md").into()));
+        assert_eq!(home.plane(&["test", "--plugin", guest("guests")]).code, Some((page == "remote-agents.md").into()));
     }
 }
 

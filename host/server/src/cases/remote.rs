@@ -31,7 +31,7 @@ pub(super) struct Tools {
     pub asked: HashSet<String>,
 }
 
-/// `docs/agents.md` explains the fields.
+/// `docs/remote-agents.md` explains the fields.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Agents {
