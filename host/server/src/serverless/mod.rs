@@ -81,7 +81,7 @@ impl Serverless {
         queue::check(&settings)?;
         let duty = Duty { most: 0, lease: settings.lease, ..Duty::default() };
         let runtime = Runtime::open_member(home, program, duty).await?;
-        let url = runtime.config()?.serving.url.as_ref().map(|url| url.origin().ascii_serialization() + ROUTE);
+        let url = runtime.config()?.serving.site().map(|site| site + ROUTE);
         let url = url.ok_or_else(|| {
             Failure::invalid("tasks need to know the service's address")
                 .hint("in config.toml, under `[server]`, set `url = \"https://…\"`")
