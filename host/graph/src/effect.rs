@@ -62,7 +62,7 @@ pub enum Class {
 }
 
 /// What a reply says about whether its effect took place. Retries go by it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Applied,
@@ -122,7 +122,7 @@ impl Effect {
         match self {
             Self::Http(_) => Some(EffectReply::Http(HttpReply::assumed(result))),
             Self::File(FileCall::Open { .. }) => {
-                let opened = Opened { stat: Stat::blank(FileKind::File, 0), asks: false, postponed: None };
+                let opened = Opened::from(Stat::blank(FileKind::File, 0));
                 Some(EffectReply::File(FileReply::Opened(opened)))
             }
             Self::File(_) => Some(EffectReply::File(FileReply::Done)),

@@ -2,6 +2,9 @@
 //!
 //! Invariant: a call stands alone. It names files as the guest does, by their path from the guest's
 //! root, so it can be performed by a host that has seen none of the calls before it.
+//!
+//! Links, `..` and overlapping grants give a name many paths. One of them is its plain path, by which
+//! a sandbox tells whether a removal or a rename concerns a file that it has open.
 
 use serde::{Deserialize, Serialize};
 
@@ -138,6 +141,11 @@ pub enum FileCall {
     ReadLink {
         path: String,
     },
+    /// The file is about to lose its name, so a host that no longer has it open must open it now.
+    Hold {
+        file: Handle,
+        write: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -152,14 +160,19 @@ pub enum FileReply {
     Entries(Vec<Entry>),
     Target(String),
     Error(FileError),
+    /// `Done`, for a removal or a rename whose paths are not plain, with the plain ones.
+    DoneAt(Vec<String>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Opened {
     pub stat: Stat,
     /// A person approves each write, so writes should be few.
     pub asks: bool,
     pub postponed: Option<Postponed>,
+    /// The file's plain path, if it was opened by another.
+    #[serde(default)]
+    pub plain: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -223,6 +236,12 @@ impl Stat {
     }
 }
 
+impl From<Stat> for Opened {
+    fn from(stat: Stat) -> Self {
+        Self { stat, asks: false, postponed: None, plain: None }
+    }
+}
+
 impl Subject {
     pub fn path(&self) -> &str {
         match self {
@@ -254,6 +273,7 @@ impl FileCall {
             Self::Link { from, to } => format!("make {to} a hard link to {from}"),
             Self::Symlink { target, path } => format!("make {path} a symbolic link to {target}"),
             Self::ReadLink { path } => format!("read the link {path}"),
+            Self::Hold { file, .. } => format!("keep {} open", file.path),
         }
     }
 
@@ -263,7 +283,8 @@ impl FileCall {
             Self::Open { file, .. }
             | Self::Read { file, .. }
             | Self::Write { file, .. }
-            | Self::Resize { file, .. } => {
+            | Self::Resize { file, .. }
+            | Self::Hold { file, .. } => {
                 vec![&file.path]
             }
             Self::Stat(subject) | Self::SetTimes { subject, .. } => vec![subject.path()],
@@ -286,6 +307,7 @@ impl FileCall {
     pub fn only_reads(&self) -> bool {
         match self {
             Self::Open { mode, .. } => !(mode.write || mode.create || mode.truncate),
+            Self::Hold { write, .. } => !write,
             _ => matches!(self, Self::Read { .. } | Self::Stat(_) | Self::List { .. } | Self::ReadLink { .. }),
         }
     }
@@ -296,6 +318,7 @@ impl FileCall {
         | Self::Read { file, .. }
         | Self::Write { file, .. }
         | Self::Resize { file, .. }
+        | Self::Hold { file, .. }
         | Self::Stat(Subject::Open(file))
         | Self::SetTimes { subject: Subject::Open(file), .. } = &mut call
         {

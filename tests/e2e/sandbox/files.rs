@@ -230,6 +230,18 @@ fn a_rewrite_that_crashes_is_finished_from_the_recorded_bytes() {
 }
 
 #[test]
+fn a_file_that_was_opened_before_a_crash_outlives_its_name() {
+    let home = TestHome::new();
+    home.write("data/job", "text");
+    let run = home.detach(&[&command("files"), "--allow-write", "data", "--", "use-removed data/job data/gate"]);
+    wait_until("the file to be open", || home.plane(&["events", &run]).ok().stdout.contains("data/gate"));
+    assert!(home.kill_runtime());
+    home.write("data/gate", "");
+    home.wait_for_status(&run, "done");
+    assert!(home.plane(&["logs", &run]).ok().stdout.contains("text-more"));
+}
+
+#[test]
 fn a_digests_only_read_keeps_no_data_and_notices_a_change() {
     let home = TestHome::new();
     fs::create_dir(home.work.join("data")).unwrap();

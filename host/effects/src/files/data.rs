@@ -14,7 +14,7 @@ use plane_graph::{
     file::{
         BLOCK, FileError, FileKind, FileReply, Handle, NewTime, OpenMode, Opened, Position, Postponed, Stat, Subject,
     },
-    grants::files::Access,
+    grants::files::{self, Access},
 };
 use rustix::{
     buffer::spare_capacity,
@@ -36,15 +36,16 @@ impl Planner {
         let access = if mode.write || mode.create || mode.truncate { Access::Write } else { Access::Read };
         let want = Want::lookup(access, path, mode.follow && !exclusive);
         let want = Want { directory: want.directory || mode.directory, ..want };
-        let opened = |stat, asks, postponed| FileReply::Opened(Opened { stat, asks, postponed });
         self.handles.forget(&handle);
         let place = match access {
             Access::Write => Some(self.locate(path, want)?),
             Access::Read => self.locate_or_pass(path, want)?,
         };
         let Some(place) = place else {
-            return Ok(opened(made_up(FileKind::Directory, Path::new(path)), false, None).into());
+            return Ok(FileReply::Opened(made_up(FileKind::Directory, Path::new(path)).into()).into());
         };
+        let plain = files::plain_path(&self.grants, &place.real).filter(|plain| plain != path);
+        let opened = |stat, asks, postponed| FileReply::Opened(Opened { stat, asks, postponed, plain });
         match &place.found {
             Some(_) if exclusive && self.earlier.is_none() => return Err(FileError::Exists.into()),
             Some(found) if found.is_dir() && access == Access::Read => {
@@ -183,7 +184,10 @@ impl Planner {
         let times = Timestamps { last_access: timespec(accessed), last_modification: timespec(modified) };
         match subject {
             Subject::Open(handle) => {
-                let OpenFile { file, real, .. } = self.reach(handle, Access::Write)?;
+                // Times can be set on a file that cannot be opened to write. Only an overlay needs a copy.
+                let access = if self.overlay.is_some() { Access::Write } else { Access::Read };
+                let OpenFile { file, real, .. } = self.reach(handle, access)?;
+                self.terms(&handle.path, &real, Want::ENTRY)?;
                 Ok(Change::new(real.clone(), self.asks(&real, Access::Write), move || {
                     rustix::fs::futimens(&file, &times)?;
                     file.sync_all().map(|()| FileReply::Done)

@@ -81,6 +81,8 @@ impl Planner {
             Some(false) if !done && directory => return Err(FileError::NotDirectory.into()),
             _ => {}
         }
+        self.handles.keep_past_name(&place);
+        let plain = self.plain_paths(&[(path, &place)]);
         let change = Change::new(place.real.clone(), self.asks(&place.real, Access::Write), move || {
             match (done, directory) {
                 (true, _) => {}
@@ -89,7 +91,7 @@ impl Planner {
             }
             place.sync().map(|()| FileReply::Done)
         });
-        Ok(Change { prior: Some(prior), ..change })
+        Ok(Change { prior: Some(prior), plain, ..change })
     }
 
     pub fn rename(&self, from: &str, to: &str) -> Result<Change, Stop> {
@@ -100,6 +102,10 @@ impl Planner {
             Some(false) if to.ends_with('/') => return Err(FileError::NotDirectory.into()),
             _ => {}
         }
+        self.handles.keep_past_name(&target);
+        // Between two names of one file, a rename moves nothing.
+        let stays = !done && target.found.as_ref().map(id) == Some(prior);
+        let plain = self.plain_paths(&[(from, &source), (to, if stays { &source } else { &target })]);
         let paths = vec![source.real.clone(), target.real.clone()];
         // Moving a directory moves all that is in it, where another grant may ask.
         let holds_asking = |real| self.grants.iter().any(|grant| grant.ask && grant.host.starts_with(real));
@@ -111,7 +117,14 @@ impl Planner {
             target.sync()?;
             source.sync().map(|()| FileReply::Done)
         });
-        Ok(Change { paths, prior: Some(prior), ..change })
+        Ok(Change { paths, prior: Some(prior), plain, ..change })
+    }
+
+    fn plain_paths(&self, places: &[(&str, &Place)]) -> Vec<String> {
+        let plain =
+            |(path, place): &(&str, &Place)| files::plain_path(&self.grants, &place.real).unwrap_or((*path).into());
+        let plain: Vec<_> = places.iter().map(plain).collect();
+        if plain.iter().eq(places.iter().map(|(path, _)| path)) { Vec::new() } else { plain }
     }
 
     /// The id of the file that is to lose its name, and whether an earlier attempt has seen to that.

@@ -13,8 +13,11 @@ use std::{
     },
 };
 
+use cap_std::fs::Metadata;
 use parking_lot::Mutex;
 use plane_graph::file::Handle;
+
+use super::{lookup::id, place::Place};
 
 /// For all sandboxes together.
 const MOST_HELD: usize = 256;
@@ -31,12 +34,14 @@ struct Entry {
     /// As the guest names it.
     path: String,
     last_used: u64,
+    /// The sandbox has removed one of its names.
+    lost_name: bool,
 }
 
 impl Entry {
     /// Such a file cannot be opened again, so it is the last to be closed.
     fn is_nameless(&self) -> bool {
-        self.open.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
+        self.lost_name || self.open.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
     }
 }
 
@@ -74,7 +79,7 @@ impl Handles {
     }
 
     pub fn keep(&self, handle: &Handle, open: OpenFile) {
-        let entry = Entry { open, path: handle.path.clone(), last_used: self.held.tick() };
+        let entry = Entry { open, path: handle.path.clone(), last_used: self.held.tick(), lost_name: false };
         let mut entries = self.held.entries.lock();
         entries.insert((self.session, handle.number), entry);
         if entries.len() > MOST_HELD {
@@ -82,6 +87,15 @@ impl Handles {
             by_age.sort_unstable_by_key(|(_, entry)| entry.last_used);
             let key = *by_age.iter().find(|(_, entry)| !entry.is_nameless()).unwrap_or(&by_age[0]).0;
             entries.remove(&key);
+        }
+    }
+
+    /// The name is about to go. A file that has others, or that an overlay hides, would not show it.
+    pub fn keep_past_name(&self, place: &Place) {
+        let Some(doomed) = place.found.as_ref().map(id) else { return };
+        for (_, entry) in self.held.entries.lock().iter_mut().filter(|((session, _), _)| *session == self.session) {
+            entry.lost_name |= entry.open.real == place.real
+                || Metadata::from_file(&entry.open.file).is_ok_and(|held| id(&held) == doomed);
         }
     }
 

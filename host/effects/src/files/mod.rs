@@ -102,14 +102,15 @@ impl FileSession {
     }
 
     pub async fn check(&self, call: &FileCall, attempt: &Attempt<'_>) -> Result<Permit, Denial> {
-        let earlier = (attempt.earlier.as_ref())
-            .map(|earlier| Earlier { prior: value::decode(&earlier.prior).unwrap_or_default() });
+        let noted = attempt.earlier.as_ref().and_then(|earlier| value::decode(&earlier.prior).ok());
+        let (prior, plain): (Option<u64>, Vec<String>) = noted.unwrap_or_default();
+        let earlier = attempt.earlier.as_ref().map(|_| Earlier { prior });
         let now = attempt.earlier.as_ref().map_or(attempt.now, |earlier| earlier.time);
         let planner = Arc::new(self.planner(attempt.grants, now, earlier));
         let (locks, mut locked) = (&self.shared.locks, None::<Locked>);
         // A plan tells which paths to lock. If another change came between, it is made again under the locks.
         loop {
-            let (planner, call, changes) = (planner.clone(), call.clone(), locks.changes());
+            let (planner, call, changes) = (planner.clone(), by_plain_paths(call, &plain), locks.changes());
             let change = match blocking(move || planner.plan(call)).await {
                 Ok(Plan::Change(change)) => change,
                 Ok(Plan::Reply { reply, ask, digest_only }) => return Ok(replying(reply, ask, digest_only)),
@@ -119,11 +120,21 @@ impl FileSession {
             let needed = locks.indexes(&change.paths);
             let held = locked.take().filter(|locked| locked.is_for(&needed));
             if let Some(locked) = held.or_else(|| locks.lock_unchanged(&needed, changes)) {
-                return Ok(changing(change, locked));
+                return Ok(changing(if plain.is_empty() { change } else { Change { plain, ..change } }, locked));
             }
             drop(change);
             locked = Some(locks.lock(needed).await);
         }
+    }
+}
+
+/// An earlier attempt may have moved or removed a link that the call's own paths pass through.
+fn by_plain_paths(call: &FileCall, plain: &[String]) -> FileCall {
+    match (call, plain) {
+        (FileCall::RemoveFile { .. }, [path]) => FileCall::RemoveFile { path: path.clone() },
+        (FileCall::RemoveDirectory { .. }, [path]) => FileCall::RemoveDirectory { path: path.clone() },
+        (FileCall::Rename { .. }, [from, to]) => FileCall::Rename { from: from.clone(), to: to.clone() },
+        _ => call.clone(),
     }
 }
 
@@ -132,13 +143,17 @@ fn replying(reply: FileReply, ask: bool, digest_only: bool) -> Permit {
 }
 
 fn changing(change: Change, locked: Locked) -> Permit {
-    let Change { ask, disk_bytes, prior, act, .. } = change;
+    let Change { ask, disk_bytes, prior, plain, act, .. } = change;
+    let intent = Intent { class: Class::Idempotent, disk_bytes, prior: value::encode(&(prior, &plain)) };
     let action = blocking(move || {
         // The thread holds the locks, because it goes on even if the action is dropped.
         let _locked = locked;
-        acted(act().unwrap_or_else(|error| FileReply::Error(error::code(&error))))
+        acted(match act() {
+            Ok(_) if !plain.is_empty() => FileReply::DoneAt(plain),
+            Ok(reply) => reply,
+            Err(error) => FileReply::Error(error::code(&error)),
+        })
     });
-    let intent = Intent { class: Class::Idempotent, disk_bytes, prior: value::encode(&prior) };
     Permit { intent: Some(intent), ask, digest_only: false, action: Box::pin(action) }
 }
 

@@ -211,7 +211,12 @@ impl Planner {
                 if links > MOST_LINKS {
                     return Err(FileError::Loop.into());
                 }
-                dir.read_link_contents(&name)?.iter().rev().for_each(|name| ahead.push_front(name.into()));
+                let target = dir.read_link_contents(&name)?;
+                // A path's parts leave out the ending that asks for a directory.
+                if matches!(target.as_os_str().as_encoded_bytes(), [.., b'/'] | [.., b'/', b'.']) {
+                    ahead.push_front(".".into());
+                }
+                target.iter().rev().for_each(|name| ahead.push_front(name.into()));
                 continue;
             }
             let inner = match &found {

@@ -9,7 +9,7 @@ use std::{
 use plane_graph::{
     Time,
     file::{FileCall, FileReply},
-    grants::files::FileGrant,
+    grants::files::{Access, FileGrant},
 };
 
 use super::{Overlay, Shared, error::Stop, held::Handles};
@@ -35,12 +35,14 @@ pub struct Change {
     pub disk_bytes: u64,
     /// For an append, where it starts. For a removal or a rename, the id of the file.
     pub prior: Option<u64>,
+    /// For a removal or a rename, the call's plain paths, unless it has those.
+    pub plain: Vec<String>,
     pub act: Box<dyn FnOnce() -> io::Result<FileReply> + Send>,
 }
 
 impl Change {
     pub fn new(path: PathBuf, ask: bool, act: impl FnOnce() -> io::Result<FileReply> + Send + 'static) -> Self {
-        Self { paths: vec![path], ask, disk_bytes: 0, prior: None, act: Box::new(act) }
+        Self { paths: vec![path], ask, disk_bytes: 0, prior: None, plain: Vec::new(), act: Box::new(act) }
     }
 }
 
@@ -80,6 +82,9 @@ impl Planner {
             FileCall::Rename { from, to } => self.rename(&from, &to).map(Plan::Change),
             FileCall::Link { from, to } => self.link(&from, &to).map(Plan::Change),
             FileCall::Symlink { target, path } => self.symlink(target, &path).map(Plan::Change),
+            FileCall::Hold { file, write } => {
+                self.reach(&file, if write { Access::Write } else { Access::Read }).map(|_| FileReply::Done.into())
+            }
             FileCall::ReadLink { path } => self.read_link(&path).map(|target| FileReply::Target(target).into()),
         }
     }

@@ -267,6 +267,20 @@ fn exact_readings(grants: &[FileGrant], path: &Path) -> Vec<PathBuf> {
     }
 }
 
+/// The one path by which a guest's calls name `real`, of all that lead there. None if each is ambiguous.
+pub fn plain_path(grants: &[FileGrant], real: &Path) -> Option<String> {
+    let covering = grants.iter().filter(|grant| grant.covers(real, Access::Read));
+    let outermost = covering.min_by_key(|grant| grant.host.components().count())?;
+    let rest = real.strip_prefix(&outermost.host).ok()?;
+    let (whole, cwd) = match &outermost.seen {
+        Seen::InPlace { typed, cwd, .. } => (tidy(&typed.join(rest)), cwd.as_path()),
+        Seen::Named(guest) => (tidy(&guest.join(rest)), Path::new("/")),
+    };
+    let paths = [cwd, Path::new("/")].into_iter().filter_map(|start| whole.strip_prefix(start).ok()?.to_str());
+    let mut paths = paths.map(|path| if path.is_empty() { "." } else { path });
+    paths.find(|path| readings(grants, path) == [real]).map(String::from)
+}
+
 /// Whether a guest passes through `path` on its way to a grant, and so must see a directory there.
 pub fn leads_to_grant(grants: &[FileGrant], path: &str) -> bool {
     let path = Path::new(path);

@@ -160,6 +160,9 @@ fn link_metadata(api: &mut Interface<'_>) -> Result<()> {
     });
     method!(api, "set-times", |state, this, accessed: NewTimestamp, modified: NewTimestamp| {
         let open = state.files.get(this);
+        if open.is_removed_directory() {
+            return Ok(());
+        }
         let (side, subject) = (open.side, open.subject());
         set_times(state, side, subject, [accessed, modified]).await
     });
@@ -178,6 +181,10 @@ fn link_metadata(api: &mut Interface<'_>) -> Result<()> {
 
 fn link_names(api: &mut Interface<'_>) -> Result<()> {
     method!(api, "open-at", |state, this, lookup: PathFlags, path: String, how: OpenFlags, flags: DescriptorFlags| {
+        if path == "." && state.files.get(this).is_removed_directory() {
+            state.files.get(this).share();
+            return own(state, Descriptor(this));
+        }
         let at = locate(state, this, &path).await?;
         let number = descriptors::open(state, at, lookup.contains(PathFlags::FOLLOW), how, flags).await?;
         own(state, Descriptor(number))

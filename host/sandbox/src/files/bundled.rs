@@ -6,7 +6,7 @@ use std::path::Path;
 
 use plane_graph::{
     Blob, Digest,
-    file::{Entry, FileCall, FileError, FileKind, FileReply, Opened, Stat},
+    file::{Entry, FileCall, FileError, FileKind, FileReply, Stat},
     pack::DATA_DIRECTORY,
     source::Source,
 };
@@ -25,7 +25,7 @@ pub fn perform(source: &Source, call: FileCall) -> Result<FileReply, FileError> 
         FileCall::Open { file, mode } if !(mode.write || mode.create || mode.truncate) => {
             match stat(source, &file.path)? {
                 Stat { kind: FileKind::File, .. } if mode.directory => Err(FileError::NotDirectory),
-                stat => Ok(FileReply::Opened(Opened { stat, asks: false, postponed: None })),
+                stat => Ok(FileReply::Opened(stat.into())),
             }
         }
         FileCall::Read { file, offset, len } => {

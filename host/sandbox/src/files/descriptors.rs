@@ -4,7 +4,7 @@ use plane_graph::file::{FileCall, FileKind, FileReply, Handle, OpenMode, Opened,
 use wasmtime::Result;
 
 use super::{
-    Files, misfit,
+    Files, ask_host, misfit, nanos,
     paths::{self, Location, ROOT, Side},
     perform,
     types::{DescriptorFlags, ErrorCode, Fault, OpenFlags},
@@ -16,8 +16,10 @@ use crate::{memory::Charge, state::State};
 pub struct Open {
     pub side: Side,
     pub handle: Handle,
+    /// Takes the place of the handle's path once the node has removed or moved a name.
+    pub plain: Option<String>,
     pub flags: DescriptorFlags,
-    /// As last heard, with the size that the node's writes since then give it.
+    /// As last heard.
     pub stat: Stat,
     /// A person approves each write.
     pub asks: bool,
@@ -56,15 +58,21 @@ impl Open {
         }
     }
 
+    /// Its path may lead to another by now.
+    pub fn is_removed_directory(&self) -> bool {
+        self.handle.removed && self.stat.kind == FileKind::Directory
+    }
+
     /// Keeps it open until one more [`release`].
     pub fn share(&mut self) {
         self.users += 1;
     }
 }
 
-fn insert(state: &mut State, at: &Location, flags: DescriptorFlags, stat: Stat, asks: bool) -> Result<u32> {
+fn insert(state: &mut State, at: &Location, flags: DescriptorFlags, opened: Opened) -> Result<u32> {
+    let Opened { stat, asks, postponed, plain } = opened;
     let mut memory = state.memory.charge();
-    memory.grow((size_of::<Open>() + at.path.len()) as u64)?;
+    memory.grow((size_of::<Open>() + at.path.len() + plain.as_ref().map_or(0, String::len)) as u64)?;
     let number = state.files.open.vacant_key() as u32;
     let handle = Handle { number, path: paths::bare(&at.path).into(), removed: false };
     let flags = match stat.kind {
@@ -72,8 +80,12 @@ fn insert(state: &mut State, at: &Location, flags: DescriptorFlags, stat: Stat, 
         _ if flags.contains(DescriptorFlags::WRITE) => flags,
         _ => flags | DescriptorFlags::READ,
     };
-    let open = Open { side: at.side, handle, flags, stat, asks, broken: None, read_to: 0, users: 1, _memory: memory };
+    let open =
+        Open { side: at.side, handle, plain, flags, stat, asks, broken: None, read_to: 0, users: 1, _memory: memory };
     state.files.open.insert(open);
+    if let Some(postponed) = postponed {
+        writes::postpone(state, number, postponed);
+    }
     Ok(number)
 }
 
@@ -85,7 +97,7 @@ pub async fn preopen(state: &mut State) -> Result<Vec<(u32, String)>> {
     let open = |name: String| {
         let path = if name == "/" { ROOT } else { name.trim_start_matches('/') };
         let at = Location { side: Side::Granted, path: path.into() };
-        Ok((insert(state, &at, DescriptorFlags::READ, Stat::blank(FileKind::Directory, 0), false)?, name))
+        Ok((insert(state, &at, DescriptorFlags::READ, Stat::blank(FileKind::Directory, 0).into())?, name))
     };
     names.into_iter().map(open).collect()
 }
@@ -109,16 +121,12 @@ pub async fn open(
         return Err(ErrorCode::Invalid.into());
     }
     let file = Handle { number: state.files.open.vacant_key() as u32, path: at.path.clone(), removed: false };
-    let Opened { stat, asks, postponed } = match perform(state, at.side, FileCall::Open { file, mode }).await? {
-        FileReply::Opened(opened) => opened,
+    let number = match perform(state, at.side, FileCall::Open { file, mode }).await? {
+        FileReply::Opened(opened) => insert(state, &at, flags, opened)?,
         other => return Err(misfit(other)),
     };
-    let number = insert(state, &at, flags, stat, asks)?;
     if mode.truncate {
         state.files.changed(number);
-    }
-    if let Some(postponed) = postponed {
-        writes::postpone(state, number, postponed);
     }
     Ok(number)
 }
@@ -141,16 +149,24 @@ pub async fn release(state: &mut State, number: u32) -> Result<()> {
 }
 
 pub async fn stat(state: &mut State, number: u32) -> Result<Stat, Fault> {
-    // Libraries ask for the size after each append. A call for that would cut lines in two.
-    if !state.files.buffer.holds(number) {
-        let open = state.files.get(number);
+    // Libraries ask for the size after each append. A flush for that would cut lines in two.
+    let is_unwritten = state.files.buffer.holds(number);
+    let is_known = is_unwritten && !state.files.buffer.must_hear(number);
+    let open = state.files.get(number);
+    if !is_known && !open.is_removed_directory() {
         let (side, call) = (open.side, FileCall::Stat(open.subject()));
-        match perform(state, side, call).await? {
+        match if is_unwritten { ask_host(state, call).await? } else { perform(state, side, call).await? } {
             FileReply::Stat(stat) => state.files.get(number).stat = Stat { id: id(state, number, stat), ..stat },
+            FileReply::Error(error) => return Err(error.into()),
             other => return Err(misfit(other)),
         }
     }
-    Ok(state.files.get(number).stat)
+    let stat = state.files.get(number).stat;
+    if !is_unwritten {
+        return Ok(stat);
+    }
+    let now = nanos(state.now().await?);
+    Ok(state.files.buffer.foresee(stat, now))
 }
 
 /// A file keeps the id that it was opened with. A preopened directory has none until it is asked for.

@@ -14,7 +14,7 @@ mod types;
 mod writes;
 
 use plane_graph::{
-    FailureKind,
+    FailureKind, Time,
     call::Reply,
     effect::{Effect, EffectReply},
     file::{FileCall, FileError, FileReply, Mount},
@@ -70,27 +70,39 @@ async fn perform(state: &mut State, side: Side, call: FileCall) -> Result<FileRe
     state.files.lookups.forget_last();
     let reply = match side {
         Side::Private => {
-            let (limits, memory) = (&state.job.limits, &state.memory);
-            state.files.tmp.get_or_insert_with(|| Tmp::new(limits, memory.charge_host())).perform(call, state.clock)?
+            if state.files.tmp.is_none() || !call.only_reads() {
+                state.now().await?;
+            }
+            let (limits, memory, now) = (&state.job.limits, &state.memory, nanos(state.clock));
+            state.files.tmp.get_or_insert_with(|| Tmp::new(limits, memory.charge_host(), now)).perform(call, now)?
         }
         Side::Bundled => bundled::perform(&state.source, call)?,
         Side::Granted => {
             flush_output(state).await?;
             flush(state, None).await?;
-            match state.call_unflushed(Effect::File(call).into()).await? {
-                Reply::Effect(EffectReply::File(reply)) => reply,
-                Reply::Failed(failure) if failure.kind == FailureKind::Refused && state.files.seems_empty() => {
-                    FileReply::Error(FileError::NotFound)
-                }
-                Reply::Failed(failure) => return Err(Fault::Code(failure.kind.into())),
-                other => return Err(unexpected(other).into()),
-            }
+            ask_host(state, call).await?
         }
     };
     match reply {
         FileReply::Error(error) => Err(error.into()),
         reply => Ok(reply),
     }
+}
+
+/// It leaves buffered writes where they are.
+async fn ask_host(state: &mut State, call: FileCall) -> Result<FileReply, Fault> {
+    match state.call_unflushed(Effect::File(call).into()).await? {
+        Reply::Effect(EffectReply::File(reply)) => Ok(reply),
+        Reply::Failed(failure) if failure.kind == FailureKind::Refused && state.files.seems_empty() => {
+            Ok(FileReply::Error(FileError::NotFound))
+        }
+        Reply::Failed(failure) => Err(Fault::Code(failure.kind.into())),
+        other => Err(unexpected(other).into()),
+    }
+}
+
+fn nanos(time: Time) -> u64 {
+    time.0.saturating_mul(1000)
 }
 
 fn misfit(reply: FileReply) -> Fault {

@@ -1,14 +1,15 @@
 //! Looks up, lists, moves and removes names.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::Path};
 
-use plane_graph::file::{Entry, FileCall, FileKind, FileReply, Stat, Subject};
+use plane_graph::file::{Entry, FileCall, FileKind, FileReply, Handle, Stat, Subject};
 
 use super::{
+    descriptors::Open,
     misfit,
-    paths::{self, Location, bare},
+    paths::{self, Location, Side, bare},
     perform,
-    types::{ErrorCode, Fault},
+    types::{DescriptorFlags, ErrorCode, Fault},
 };
 use crate::{memory::Charge, state::State};
 
@@ -65,6 +66,9 @@ pub struct Listing {
 pub async fn list(state: &mut State, number: u32) -> Result<Listing, Fault> {
     let open = state.files.directory(number)?;
     let (side, path) = (open.side, open.handle.path.clone());
+    if open.handle.removed {
+        return Ok(Listing { entries: Vec::new().into_iter(), _memory: state.memory.charge() });
+    }
     let entries = match perform(state, side, FileCall::List { path: path.clone() }).await? {
         FileReply::Entries(entries) => entries,
         other => return Err(misfit(other)),
@@ -87,16 +91,50 @@ pub async fn read_link(state: &mut State, at: Location) -> Result<String, Fault>
 pub async fn remove(state: &mut State, at: Location, directory: bool) -> Result<(), Fault> {
     let path = at.path.clone();
     let call = if directory { FileCall::RemoveDirectory { path } } else { FileCall::RemoveFile { path } };
-    perform(state, at.side, call).await?;
-    mark_removed(state, bare(&at.path));
+    let [path] = take_name(state, at.side, call, [&at.path]).await?;
+    state.files.lookups.listed.remove(bare(&at.path));
+    state.files.lookups.listed.remove(&path);
+    handles(state, at.side).for_each(|handle| handle.removed = handle.path == path);
     Ok(())
 }
 
-fn mark_removed(state: &mut State, path: &str) {
-    state.files.lookups.listed.remove(path);
-    for (_, open) in &mut state.files.open {
-        open.handle.removed |= open.handle.path == path;
+/// Makes a call that takes the last of `paths` from the file that has it. Gives the plain paths.
+async fn take_name<const N: usize>(
+    state: &mut State,
+    side: Side,
+    call: FileCall,
+    paths: [&str; N],
+) -> Result<[String; N], Fault> {
+    // The host may have let go of an open file, which it could not find again without the name.
+    let name = Path::new(paths[N - 1]).file_name();
+    let is_at_risk = |open: &&Open| {
+        let path = Path::new(open.plain.as_ref().unwrap_or(&open.handle.path));
+        open.side == Side::Granted && open.stat.kind == FileKind::File && path.file_name() == name
+    };
+    let hold =
+        |open: &Open| FileCall::Hold { file: open.handle.clone(), write: open.flags.contains(DescriptorFlags::WRITE) };
+    let named = state.files.open.iter().map(|(_, open)| open).filter(|open| !open.handle.removed);
+    for call in Vec::from_iter(named.filter(is_at_risk).map(hold)) {
+        if let Err(Fault::Trap(error)) = perform(state, Side::Granted, call).await {
+            return Err(error.into());
+        }
     }
+    let plain = match perform(state, side, call).await? {
+        FileReply::DoneAt(plain) => plain.try_into().map_err(|plain| misfit(FileReply::DoneAt(plain)))?,
+        _ => paths.map(|path| bare(path).into()),
+    };
+    for (_, open) in state.files.open.iter_mut().filter(|(_, open)| open.side == side) {
+        if let Some(path) = open.plain.take() {
+            open.handle.path = path;
+        }
+    }
+    Ok(plain)
+}
+
+/// Those whose files still have their names.
+fn handles(state: &mut State, side: Side) -> impl Iterator<Item = &mut Handle> {
+    let open = state.files.open.iter_mut().map(|(_, open)| open);
+    open.filter(move |open| open.side == side && !open.handle.removed).map(|open| &mut open.handle)
 }
 
 pub async fn link(state: &mut State, from: Location, to: Location) -> Result<(), Fault> {
@@ -106,16 +144,13 @@ pub async fn link(state: &mut State, from: Location, to: Location) -> Result<(),
 
 pub async fn rename(state: &mut State, from: Location, to: Location) -> Result<(), Fault> {
     same_device(&from, &to)?;
-    perform(state, from.side, FileCall::Rename { from: from.path.clone(), to: to.path.clone() }).await?;
-    let (from, to) = (bare(&from.path), bare(&to.path));
-    if from != to {
-        mark_removed(state, to);
-    }
+    let (side, call) = (from.side, FileCall::Rename { from: from.path.clone(), to: to.path.clone() });
+    let [from, to] = take_name(state, side, call, [&from.path, &to.path]).await?;
     state.files.lookups = Lookups::default();
-    for (_, open) in state.files.open.iter_mut().filter(|(_, open)| !open.handle.removed) {
-        if let Some(rest) = open.handle.path.strip_prefix(from).filter(|rest| rest.is_empty() || rest.starts_with('/'))
-        {
-            open.handle.path = format!("{to}{rest}");
+    for handle in handles(state, side) {
+        match handle.path.strip_prefix(&from).filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+            Some(rest) => handle.path = format!("{to}{rest}"),
+            None => handle.removed = handle.path == to,
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Turns a descriptor and a path into a path from the guest's root, and tells whose it is.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use plane_graph::{
     call::{Call, Reply, Request},
@@ -49,19 +49,36 @@ pub async fn mounts(state: &mut State) -> Result<&[Mount]> {
 
 /// Where `path` leads from the open directory `base`.
 pub async fn locate(state: &mut State, base: u32, path: &str) -> Result<Location, Fault> {
-    let path = join(&state.files.directory(base)?.handle.path, path)?;
+    let base = state.files.directory(base)?;
+    if base.handle.removed {
+        return Err(ErrorCode::NoEntry.into());
+    }
+    let is_below_grant = base.side == Side::Granted && Path::new(&base.handle.path).starts_with(TMP);
+    let path = join(&base.handle.path, path)?;
     let tidied = tidy(Path::new(&path));
     let side = match tidied.starts_with(TMP) {
+        true if is_below_grant => Side::Granted,
         true => side_in_tmp(state, &tidied).await?,
         false if super::bundled::holds(&state.source, &tidied) => Side::Bundled,
         false => Side::Granted,
     };
     // The host cannot walk through the private directory, nor that through the host's.
-    if side != Side::Granted || (Path::new(&path).starts_with(TMP) && !tidied.starts_with(TMP)) {
+    let crosses = match side {
+        Side::Granted => Path::new(&path).starts_with(TMP) && !tidied.starts_with(TMP),
+        Side::Private => !stays_private(state, &path).await?,
+        Side::Bundled => true,
+    };
+    if crosses {
         let ending = if path == bare(&path) { "" } else { "/" };
         return Ok(Location { side, path: join(ROOT, &format!("./{}{ending}", tidied.display()))? });
     }
     Ok(Location { side, path })
+}
+
+async fn stays_private(state: &mut State, path: &str) -> Result<bool, Fault> {
+    let start: PathBuf = Path::new(path).iter().take(2).collect();
+    let stays_inside = Path::new(path).strip_prefix(TMP).is_ok_and(|rest| !tidy(rest).starts_with(".."));
+    Ok(stays_inside && side_in_tmp(state, &start).await? == Side::Private)
 }
 
 async fn side_in_tmp(state: &mut State, path: &Path) -> Result<Side, Fault> {
@@ -69,7 +86,7 @@ async fn side_in_tmp(state: &mut State, path: &Path) -> Result<Side, Fault> {
     // The host has all of `/tmp/job` once `/tmp/job/data` is granted, so that a write beside the
     // grant is refused, rather than kept in memory and lost.
     let claims = |mount: &Mount| {
-        let claimed: std::path::PathBuf = Path::new(&mount.path).iter().skip(1).take(2).collect();
+        let claimed: PathBuf = Path::new(&mount.path).iter().skip(1).take(2).collect();
         claimed.starts_with(TMP) && path.starts_with(claimed)
     };
     if mounts.iter().any(claims) {

@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, HashMap};
 
 use plane_graph::{
-    Time,
     file::{
         Entry, FileCall, FileError, FileKind, FileReply, Handle, NewTime, OpenMode, Opened, Position, Stat, Subject,
     },
@@ -14,7 +13,7 @@ use plane_graph::{
 };
 use slab::Slab;
 
-use super::types::Fault;
+use super::{paths::TMP, types::Fault};
 use crate::memory::Charge;
 
 /// What a name counts against the limit. It covers the longest name and its node.
@@ -42,6 +41,8 @@ struct Place {
     found: Option<usize>,
     /// The directories above it.
     above: Vec<usize>,
+    /// Without links and `..`.
+    path: String,
 }
 
 pub struct Tmp {
@@ -67,17 +68,17 @@ impl Contents {
 }
 
 impl Tmp {
-    pub fn new(limits: &Limits, memory: Charge) -> Self {
+    pub fn new(limits: &Limits, memory: Charge, now: u64) -> Self {
         let most = limits.get(Limit::Tmp);
-        let mut tmp = Self { nodes: Slab::new(), open: HashMap::new(), ids: 0, now: 0, used: 0, most, memory };
+        let mut tmp = Self { nodes: Slab::new(), open: HashMap::new(), ids: 0, now, used: 0, most, memory };
         tmp.new_node(Contents::Directory(BTreeMap::new()));
         tmp.nodes[ROOT].stat.links = 1;
         tmp
     }
 
     /// Paths start with `tmp`.
-    pub fn perform(&mut self, call: FileCall, clock: Time) -> Result<FileReply, Fault> {
-        self.now = clock.0.saturating_mul(1000);
+    pub fn perform(&mut self, call: FileCall, now: u64) -> Result<FileReply, Fault> {
+        self.now = now;
         match call {
             FileCall::Open { file, mode } => return self.open(&file, mode).map(FileReply::Opened),
             FileCall::Read { file, offset, len } => {
@@ -96,10 +97,11 @@ impl Tmp {
             FileCall::Write { file, at, data, .. } => self.write(self.opened(&file)?, at, &data)?,
             FileCall::Resize { file, size } => self.resize(self.opened(&file)?, size)?,
             FileCall::SetTimes { subject, accessed, modified } => self.set_times(&subject, accessed, modified)?,
+            FileCall::Hold { .. } => {}
             FileCall::MakeDirectory { path } => _ = self.create(&path, Contents::Directory(BTreeMap::new()))?,
-            FileCall::RemoveDirectory { path } => self.remove(&path, true)?,
-            FileCall::RemoveFile { path } => self.remove(&path, false)?,
-            FileCall::Rename { from, to } => self.rename(&from, &to)?,
+            FileCall::RemoveDirectory { path } => return Ok(self.remove(&path, true)?),
+            FileCall::RemoveFile { path } => return Ok(self.remove(&path, false)?),
+            FileCall::Rename { from, to } => return self.rename(&from, &to),
             FileCall::Link { from, to } => self.link(&from, &to)?,
             FileCall::Symlink { target, .. } if target.starts_with('/') => return Err(FileError::NotPermitted.into()),
             FileCall::Symlink { target, path } => _ = self.create(&path, Contents::Symlink(target))?,
@@ -118,17 +120,21 @@ impl Tmp {
         let wants_directory = path.ends_with('/');
         let mut ahead: Vec<&str> = path.split('/').skip(1).filter(|name| !name.is_empty()).collect();
         ahead.reverse();
-        let (mut above, mut here, mut links) = (Vec::new(), ROOT, 0);
+        let (mut above, mut here, mut links, mut names) = (Vec::new(), ROOT, 0, vec![TMP]);
         while let Some(name) = ahead.pop() {
             let entries = self.entries(here)?;
             let found = entries.get(name).copied();
             match (name, found.map(|node| &self.nodes[node].contents)) {
                 (".", _) => {}
-                ("..", _) => here = above.pop().ok_or(FileError::NotPermitted)?,
+                ("..", _) => {
+                    here = above.pop().ok_or(FileError::NotPermitted)?;
+                    names.pop();
+                }
                 _ if name.len() > LONGEST_NAME => return Err(FileError::NameTooLong),
                 (_, Some(Contents::Symlink(_))) if links == MOST_LINKS => return Err(FileError::Loop),
                 (_, Some(Contents::Symlink(target))) if follow || !ahead.is_empty() => {
                     links += 1;
+                    ahead.extend(target.ends_with('/').then_some("."));
                     ahead.extend(target.rsplit('/').filter(|name| !name.is_empty()));
                 }
                 (_, Some(Contents::File(_) | Contents::Symlink(_))) if wants_directory => {
@@ -136,12 +142,16 @@ impl Tmp {
                 }
                 _ if ahead.is_empty() => {
                     above.push(here);
-                    return Ok(Place { parent: Some((here, name.into())), found, above });
+                    names.push(name);
+                    return Ok(Place { parent: Some((here, name.into())), found, above, path: names.join("/") });
                 }
-                _ => above.push(std::mem::replace(&mut here, found.ok_or(FileError::NotFound)?)),
+                _ => {
+                    above.push(std::mem::replace(&mut here, found.ok_or(FileError::NotFound)?));
+                    names.push(name);
+                }
             }
         }
-        Ok(Place { parent: None, found: Some(here), above })
+        Ok(Place { parent: None, found: Some(here), above, path: names.join("/") })
     }
 
     fn existing(&self, path: &str, follow: bool) -> Result<usize, FileError> {
@@ -189,6 +199,7 @@ impl Tmp {
     fn open(&mut self, handle: &Handle, mode: OpenMode) -> Result<Opened, Fault> {
         let (path, exclusive) = (&handle.path, mode.create && mode.exclusive);
         let place = self.locate(path, !exclusive && (mode.follow || path.ends_with('/')))?;
+        let plain = Some(place.path.clone());
         let node = match place.found {
             Some(_) if exclusive => return Err(FileError::Exists.into()),
             Some(node) => node,
@@ -208,7 +219,7 @@ impl Tmp {
             self.nodes[node].opens += 1;
             self.open.insert(handle.number, node);
         }
-        Ok(Opened { stat: self.stat(node), asks: false, postponed: None })
+        Ok(Opened { plain, ..self.stat(node).into() })
     }
 
     fn write(&mut self, node: usize, at: Position, data: &[u8]) -> Result<(), Fault> {
@@ -272,10 +283,10 @@ impl Tmp {
         if self.entries(node).is_ok() { Err(FileError::NotPermitted.into()) } else { self.attach(place, node) }
     }
 
-    fn remove(&mut self, path: &str, directory: bool) -> Result<(), FileError> {
+    fn remove(&mut self, path: &str, directory: bool) -> Result<FileReply, FileError> {
         let place = self.locate(path, false)?;
         self.check_removable(place.found.ok_or(FileError::NotFound)?, directory)?;
-        self.detach(&place)
+        self.detach(&place).map(|()| FileReply::DoneAt(vec![place.path]))
     }
 
     fn check_removable(&self, node: usize, directory: bool) -> Result<(), FileError> {
@@ -287,19 +298,23 @@ impl Tmp {
         }
     }
 
-    fn rename(&mut self, from: &str, to: &str) -> Result<(), Fault> {
+    fn rename(&mut self, from: &str, to: &str) -> Result<FileReply, Fault> {
         let (source, target) = (self.locate(from, false)?, self.locate(to, false)?);
         let node = source.found.ok_or(FileError::NotFound)?;
         let directory = self.entries(node).is_ok();
         match target.found {
-            Some(replaced) if replaced == node => return Ok(()),
-            _ if source.parent.is_none() || target.above.contains(&node) => return Err(FileError::Invalid.into()),
+            _ if source.parent.is_none() || target.parent.is_none() || target.above.contains(&node) => {
+                return Err(FileError::Invalid.into());
+            }
+            Some(replaced) if replaced == node => return Ok(FileReply::DoneAt(vec![source.path; 2])),
             None if to.ends_with('/') && !directory => return Err(FileError::NotDirectory.into()),
             None => {}
             Some(replaced) => self.check_removable(replaced, directory).and_then(|()| self.detach(&target))?,
         }
+        let paths = vec![source.path.clone(), target.path.clone()];
         self.attach(target, node)?;
-        Ok(self.detach(&source)?)
+        self.detach(&source)?;
+        Ok(FileReply::DoneAt(paths))
     }
 
     fn new_node(&mut self, contents: Contents) -> usize {

@@ -10,7 +10,7 @@ use plane_graph::{
     Failure,
     call::Reply,
     effect::{Effect, EffectReply},
-    file::{BLOCK, FileCall, FileError, FileReply, Position, Postponed},
+    file::{BLOCK, FileCall, FileError, FileReply, Position, Postponed, Stat},
     limits::Limit,
 };
 use wasmtime::Result;
@@ -38,6 +38,8 @@ struct Pending {
     at: Position,
     data: Vec<u8>,
     first: Option<Postponed>,
+    /// The file has been looked at since this was begun.
+    heard: bool,
     memory: Charge,
 }
 
@@ -52,6 +54,23 @@ impl Buffer {
     pub fn holds(&self, number: u32) -> bool {
         self.pending.iter().any(|pending| pending.number == number)
     }
+
+    /// Whether the file may have changed since it was last looked at. It is then taken to be.
+    pub fn must_hear(&mut self, number: u32) -> bool {
+        let oldest = self.pending.iter_mut().find(|pending| pending.number == number);
+        oldest.is_some_and(|oldest| oldest.first.is_none() && !std::mem::replace(&mut oldest.heard, true))
+    }
+
+    /// What the buffered writes will make of a file.
+    pub fn foresee(&self, mut stat: Stat, now: u64) -> Stat {
+        for Pending { at, data, .. } in self.pending.iter().filter(|pending| pending.id == stat.id) {
+            stat.size = match at {
+                Position::At(offset) => (offset + data.len() as u64).max(stat.size),
+                Position::End => stat.size.saturating_add(data.len() as u64),
+            };
+        }
+        Stat { modified: now, changed: now, ..stat }
+    }
 }
 
 pub fn postpone(state: &mut State, number: u32, postponed: Postponed) {
@@ -61,7 +80,7 @@ pub fn postpone(state: &mut State, number: u32, postponed: Postponed) {
 
 fn start(state: &mut State, number: u32, at: Position) -> Pending {
     let id = state.files.get(number).stat.id;
-    Pending { number, id, at, data: Vec::new(), first: None, memory: state.memory.charge_host() }
+    Pending { number, id, at, data: Vec::new(), first: None, heard: false, memory: state.memory.charge_host() }
 }
 
 pub async fn write(state: &mut State, number: u32, mut at: Position, data: Bytes) -> Result<(), Fault> {
@@ -82,7 +101,7 @@ pub async fn write(state: &mut State, number: u32, mut at: Position, data: Bytes
     let most = MOST_BUFFERED.min(state.job.limits.get(Limit::Value) / 4).max(1) as usize;
     state.files.changed(number);
     for part in data.chunks(BLOCK.min(most)) {
-        let gathered = gather(state, number, at, part)?;
+        let gathered = enqueue(state, number, at, part)?;
         at = advance(at, part.len());
         let Buffer { pending, bytes } = &state.files.buffer;
         if (by_block && gathered >= BLOCK) || *bytes >= most || pending.len() >= MOST_PENDING {
@@ -104,15 +123,6 @@ fn advance(at: Position, len: usize) -> Position {
 }
 
 /// Returns the size of the write that `data` is now part of.
-fn gather(state: &mut State, number: u32, at: Position, data: &[u8]) -> Result<usize> {
-    let size = &mut state.files.get(number).stat.size;
-    *size = match at {
-        Position::At(offset) => (offset + data.len() as u64).max(*size),
-        Position::End => size.saturating_add(data.len() as u64),
-    };
-    enqueue(state, number, at, data)
-}
-
 fn enqueue(state: &mut State, number: u32, at: Position, data: &[u8]) -> Result<usize> {
     let new = start(state, number, at);
     let Buffer { pending, bytes } = &mut state.files.buffer;
@@ -190,9 +200,7 @@ pub async fn resize(state: &mut State, number: u32, size: u64) -> Result<(), Fau
     let (side, call) = (open.side, FileCall::Resize { file: open.handle.clone(), size });
     sync(state, number).await?;
     state.files.changed(number);
-    perform(state, side, call).await?;
-    state.files.get(number).stat.size = size;
-    Ok(())
+    perform(state, side, call).await.map(drop)
 }
 
 pub struct Writer {

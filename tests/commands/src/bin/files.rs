@@ -3,7 +3,8 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Read, Write},
+    io::{self, Read, Seek, SeekFrom, Write},
+    time::Duration,
 };
 
 const BUFFER: usize = 64 << 10;
@@ -56,6 +57,17 @@ fn perform(words: &[&str]) -> io::Result<String> {
         ["fill", path, count, size] => fill(path, number(count), number(size))?,
         ["scatter", path, count] => {
             (0..number(count)).try_for_each(|index| fs::write(format!("{path}/{index}"), index.to_string()))?;
+        }
+        ["use-removed", path, gate] => {
+            let mut file = File::options().read(true).write(true).open(path)?;
+            while !fs::exists(gate)? {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            fs::remove_file(path)?;
+            file.seek(SeekFrom::End(0))?;
+            file.write_all(b"-more")?;
+            file.rewind()?;
+            return io::read_to_string(file);
         }
         ["copy", from, to] => drop(fs::copy(from, to)?),
         ["rename", from, to] => fs::rename(from, to)?,
