@@ -4,6 +4,7 @@ mod commands;
 pub mod files;
 mod limits;
 mod testsuite;
+mod wandering;
 
 use std::path::Path;
 

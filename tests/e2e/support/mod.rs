@@ -9,6 +9,7 @@ pub mod postgres;
 mod process;
 pub mod python;
 mod served;
+pub mod stock;
 pub mod tools;
 
 use std::{
