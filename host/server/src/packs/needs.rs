@@ -131,7 +131,7 @@ impl Used {
                 (Access::Write, mode.create, vec![&*file.path])
             }
             Open { file, .. } => (Access::Read, false, vec![&*file.path]),
-            Read { .. } | Write { .. } | Resize { .. } => return,
+            Read { .. } | Write { .. } | Resize { .. } | Hold { .. } => return,
             Stat(subject) => (Access::Read, false, vec![subject.path()]),
             SetTimes { subject, .. } => (Access::Write, false, vec![subject.path()]),
             List { path } | ReadLink { path } => (Access::Read, false, vec![&**path]),
