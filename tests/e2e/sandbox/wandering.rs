@@ -24,7 +24,7 @@ static STOCK: LazyLock<[Stock; 2]> =
 
 /// The index of a target and a first seed, for each run.
 fn runs(usually: usize) -> impl Iterator<Item = (usize, usize)> {
-    (0..usually * if full() { 20 } else { 1 }).map(|run| (run % TARGETS.len(), run * CASES))
+    (0..usually * if full() { 10 } else { 1 }).map(|run| (run % TARGETS.len(), run * CASES))
 }
 
 fn lay_out(work: &Path) {

@@ -311,12 +311,18 @@ async fn a_change_repeated_after_a_crash_is_made_once() {
         FileCall::Symlink { target: "x".into(), path: "data/new".into() },
         rename("data/x", "secret/key"),
         rename("data", "out"),
+        // Once these are made, their own paths lead nowhere.
+        rename("data/../data", "out"),
+        FileCall::RemoveDirectory { path: "out/../out".into() },
         link("data/x", "data/new"),
     ];
     for call in calls {
         let uncrashed = Rig::new(&[(Write, ".")]);
         let expected = uncrashed.call(call.clone()).await.unwrap();
-        assert!(matches!(expected, FileReply::Done | FileReply::Opened(_)), "{call:?}: {expected:?}");
+        assert!(
+            matches!(expected, FileReply::Done | FileReply::DoneAt(_) | FileReply::Opened(_)),
+            "{call:?}: {expected:?}"
+        );
         for happened in [false, true] {
             let rig = Rig::new(&[(Write, ".")]);
             let before = rig.tree();
