@@ -2,10 +2,10 @@
 //!
 //! Invariant: a reply that is unfinished, refused or unlike its schema is a failure, never an answer.
 
-use jsonschema::Validator;
 use plane_graph::{
-    Digest, Failure,
+    Digest, Failure, Json,
     model::{Completion, Message, Role, Stop, ToolProposal, Usage},
+    schema::Schema,
     text::shorten,
 };
 use serde_json::{Value, json};
@@ -100,7 +100,7 @@ impl Draft {
     }
 
     /// `too_long` is the failure if the model ran out of tokens, and the node did not choose how many.
-    pub fn finish(self, prompt: &Prompt, schema: Option<&Validator>, too_long: Failure) -> Result<Completion, Setback> {
+    pub fn finish(self, prompt: &Prompt, schema: Option<&Schema>, too_long: Failure) -> Result<Completion, Setback> {
         let Prompt { chat, model, .. } = *prompt;
         let is_as_asked = chat.max_tokens.is_some_and(|asked| u64::from(asked) == prompt.max_tokens);
         let stop = match self.ending {
@@ -157,7 +157,7 @@ fn refused(why: &str) -> Setback {
     Remedy::None.of(Failure::error(format!("it refused to answer: {}", shorten(why, 500))))
 }
 
-fn checked(written: &str, is_wrapped: bool, schema: &Validator) -> Result<Value, Setback> {
+fn checked(written: &str, is_wrapped: bool, schema: &Schema) -> Result<Value, Setback> {
     let unfit = |why: String| {
         let failure = Failure::invalid(format!("its answer {}", shorten(&why, 500)));
         Remedy::None.of(Failure { data: Some(json!({ "text": written }).into()), ..failure })
@@ -169,8 +169,6 @@ fn checked(written: &str, is_wrapped: bool, schema: &Validator) -> Result<Value,
     if let Some(inner) = value.get_mut(WRAPPER_KEY).filter(|_| is_wrapped) {
         value = inner.take();
     }
-    let fault = schema.validate(&value).err().map(|error| format!("at `{}`: {error}", error.instance_path()));
-    fault.map_or(Ok(value), |fault| {
-        Err(unfit(format!("does not fit the schema {}", fault.replace("at ``", "as a whole"))))
-    })
+    schema.check(&Json(value.to_string())).map_err(|fault| unfit(format!("does not fit the schema: {fault}")))?;
+    Ok(value)
 }
