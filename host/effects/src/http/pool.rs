@@ -46,9 +46,16 @@ impl Pool {
             let (mut connection, _) = {
                 let idle = &mut *self.0.lock();
                 let connections = idle.by_route.get_mut(route)?;
-                let taken = connections.remove(connections.iter().rposition(suits)?);
+                let Some(index) = connections.iter().rposition(suits) else {
+                    // A new connection is about to take its place, or they would pile up between writes.
+                    if connections.first().is_some_and(|(_, since)| since.elapsed() >= longest_idle) {
+                        connections.remove(0);
+                        idle.count -= 1;
+                    }
+                    return None;
+                };
                 idle.count -= 1;
-                taken
+                connections.remove(index)
             };
             if matches!(timeout(SETTLING_TIME, connection.sender.ready()).await, Ok(Ok(()))) && connection.is_quiet() {
                 return Some(connection);

@@ -79,6 +79,25 @@ async fn a_connection_that_the_server_has_closed_puts_no_write_in_doubt() {
 }
 
 #[tokio::test]
+async fn a_connection_that_is_too_old_for_a_write_is_closed_when_another_replaces_it() {
+    let (server, mut pens) = Server::by_hand().await;
+    let rig = Rig::new(&[&server.host()]);
+    let mut post = async || {
+        let answer = async {
+            let pen = pens.recv().await.unwrap();
+            pen.send(reply(200, "", "ok")).unwrap();
+            pen
+        };
+        tokio::join!(rig.text(request("POST", &server.url("/"), &[], "x")), answer).1
+    };
+    let first = post().await;
+    tokio::time::sleep(std::time::Duration::from_millis(800)).await;
+    let _second = post().await;
+    // Left to itself, it would stay open for half a minute.
+    tokio::time::timeout(std::time::Duration::from_secs(25), first.closed()).await.unwrap();
+}
+
+#[tokio::test]
 async fn no_header_takes_a_request_outside_its_grant() {
     let server = Server::answering(|_| reply(200, "", "")).await;
     let rig = Rig::new(&[&format!("GET {}/v1", server.host())]);
