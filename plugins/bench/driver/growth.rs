@@ -31,14 +31,14 @@ enum Dimension {
 }
 
 const CASES: [(&str, Dimension, u64); 10] = [
-    ("Nodes in a row", Dimension::Of("grow_long"), 10_000),
+    ("Nodes in a row", Dimension::Of("grow_long"), 5_000),
     ("Nodes at once", Dimension::Of("grow_wide"), 10_000),
     ("Depth", Dimension::Of("grow_deep"), 1_000),
     ("Bytes in a value", Dimension::Of("grow_value"), 5_000_000),
     ("Items in a value", Dimension::Of("grow_list"), 500_000),
     ("Calls of a node", Dimension::Of("grow_calls"), 10_000),
     ("Files in a directory", Dimension::Files, 1_000),
-    ("Runs in a store", Dimension::Runs, 2_000),
+    ("Runs in a store", Dimension::Runs, 1_000),
     ("Waiting runs", Dimension::WaitingRuns, 1_000),
     ("Followers of 20,000 nodes", Dimension::Followers, 10),
 ];
@@ -110,29 +110,31 @@ impl Dimension {
     }
 }
 
-/// The seconds that the runtime and the commands that have ended have spent computing.
-async fn seconds(rig: &Rig) -> Outcome<f64> {
+/// The time that this process's children have spent computing, as far as they have been waited for.
+fn ticks_of_commands() -> Outcome<u64> {
     let stat = fs::read_to_string("/proc/self/stat")?;
-    let commands: u64 = stat.split(' ').skip(15).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
-    Ok((commands + rig.ticks().await?) as f64 / 100.0)
+    Ok(stat.split(' ').skip(15).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?)
+}
+
+/// The seconds that the runtime and the commands spend on `work`.
+async fn seconds(rig: &Rig, work: impl Future<Output = Outcome>) -> Outcome<String> {
+    // A runtime that has stopped is a child too, and is waited for at some `await`, so the order matters.
+    let before = rig.ticks().await? + ticks_of_commands()?;
+    work.await?;
+    Ok(format!("{:.2}", (ticks_of_commands()? + rig.ticks().await? - before) as f64 / 100.0))
 }
 
 /// The seconds and the peak of memory to run it, the seconds of each view, and the peak of a runtime that only reads.
 async fn measure(bench: &Bench, dimension: Dimension, n: u64) -> Outcome<Vec<String>> {
     let rig = Rig::new(bench).await?;
-    let mut cells = Vec::new();
-    let before = seconds(&rig).await?;
-    dimension.run(&rig, bench, n).await?;
-    cells.push(format!("{:.2}", seconds(&rig).await? - before));
+    let mut cells = vec![seconds(&rig, dimension.run(&rig, bench, n)).await?];
     cells.push(rig.megabytes("VmHWM").await?.to_string());
     // A search first brings the index up to date, which would otherwise be counted against a view.
     rig.plane(&["ls", "--error", "none"])?;
     rig.plane(&["runtime", "stop"])?;
     rig.plane(&["ls"])?;
     for view in VIEWS {
-        let before = seconds(&rig).await?;
-        rig.plane(view)?;
-        cells.push(format!("{:.2}", seconds(&rig).await? - before));
+        cells.push(seconds(&rig, async { rig.plane(view).map(drop) }).await?);
     }
     cells.push(rig.megabytes("VmHWM").await?.to_string());
     Ok(cells)

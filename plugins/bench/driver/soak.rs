@@ -24,7 +24,7 @@ use crate::{
     rig::{Bench, Outcome, Rig, serve},
 };
 
-const BETWEEN_ROUNDS: Duration = Duration::from_millis(160);
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(125);
 /// Each tenth of the time has at least one purge.
 const LONGEST_BETWEEN_PURGES: Duration = Duration::from_secs(30);
 /// So many runs wait at any time, and each is woken in its turn.
