@@ -169,9 +169,9 @@ async fn write(state: &mut State, this: &Output, bytes: Bytes) -> Result<(), Str
     written
 }
 
-async fn read_bytes<const BLOCK: bool>(state: &mut State, (this, most): (Input, u64)) -> Answer<Vec<u8>> {
+async fn read_bytes<const BLOCK: bool>(state: &mut State, (this, most): (Input, u64)) -> Answer<Bytes> {
     let read = read(state, &this, most, BLOCK).await;
-    answer(state, read.map(Vec::from))
+    answer(state, read)
 }
 
 async fn skip<const BLOCK: bool>(state: &mut State, (this, most): (Input, u64)) -> Answer<u64> {
