@@ -3,8 +3,8 @@
 mod backups;
 mod erasing;
 mod exports;
-mod fuzz;
 mod families;
+mod fuzz;
 mod outputs;
 mod releases;
 mod seals;

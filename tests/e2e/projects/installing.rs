@@ -28,4 +28,7 @@ fn the_archive_has_a_binary_that_needs_no_checkout_with_its_completions_and_manu
         let text = fs::read_to_string(home.work.join("share").join(file)).unwrap();
         assert!(text.replace('\\', "").contains("--allow-net"), "{file}");
     }
+    let notices =
+        String::from_utf8_lossy(&fs::read(home.work.join("share/doc/plane/THIRD-PARTY")).unwrap()).into_owned();
+    assert!(notices.contains("==== wasmtime v") && notices.contains("LLVM Exceptions"));
 }
