@@ -76,20 +76,17 @@ impl Files {
 }
 
 /// Gives fewer than `most` bytes only at the end of the file.
-pub async fn read(state: &mut State, number: u32, offset: u64, most: usize) -> Result<Bytes, Fault> {
+pub async fn read(state: &mut State, number: u32, offset: u64, most: usize) -> Result<Vec<u8>, Fault> {
     let mut data = Vec::new();
     while data.len() < most {
         let (part, ended) =
             read_part(state, number, offset.saturating_add(data.len() as u64), most - data.len()).await?;
-        if data.is_empty() && (ended || part.len() == most) {
-            return Ok(part);
-        }
         data.extend_from_slice(&part);
         if ended {
             break;
         }
     }
-    Ok(data.into())
+    Ok(data)
 }
 
 /// Some bytes, and whether the file ends with them.
@@ -137,7 +134,7 @@ impl Source for Reader {
     async fn read(&mut self, state: &mut State, most: usize) -> Result<Bytes, StreamError> {
         let data = read(state, self.number, self.offset, most).await?;
         self.offset = self.offset.saturating_add(data.len() as u64);
-        if data.is_empty() { Err(StreamError::Closed) } else { Ok(data) }
+        if data.is_empty() { Err(StreamError::Closed) } else { Ok(data.into()) }
     }
 
     async fn close(&mut self, state: &mut State) -> Result<()> {

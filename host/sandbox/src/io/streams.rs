@@ -169,9 +169,9 @@ async fn write(state: &mut State, this: &Output, bytes: Bytes) -> Result<(), Str
     written
 }
 
-async fn read_bytes<const BLOCK: bool>(state: &mut State, (this, most): (Input, u64)) -> Answer<Bytes> {
+async fn read_bytes<const BLOCK: bool>(state: &mut State, (this, most): (Input, u64)) -> Answer<Vec<u8>> {
     let read = read(state, &this, most, BLOCK).await;
-    answer(state, read)
+    answer(state, read.map(Vec::from))
 }
 
 async fn skip<const BLOCK: bool>(state: &mut State, (this, most): (Input, u64)) -> Answer<u64> {
