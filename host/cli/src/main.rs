@@ -229,7 +229,10 @@ fn main() -> ExitCode {
 }
 
 fn block_on(mut builder: Builder, json: bool, work: impl Future<Output = Result>) -> ExitCode {
-    let ended = match builder.enable_all().build() {
+    // Spare threads take turns, so under a steady load none would ever rest for the usual ten seconds. Their number
+    // would stay at its highest, and each holds megabytes of the allocator's.
+    const SPARE_THREAD_RESTS: std::time::Duration = std::time::Duration::from_millis(100);
+    let ended = match builder.thread_keep_alive(SPARE_THREAD_RESTS).enable_all().build() {
         Ok(threads) => {
             let ended = threads.block_on(work);
             // Dropping them would wait for a read of standard input, or for a guest.
