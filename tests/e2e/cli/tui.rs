@@ -87,7 +87,7 @@ fn only_a_yes_to_an_item_that_was_read_approves_and_its_text_stays_text() {
 #[test]
 fn commands_go_to_the_server_that_is_on_the_screen() {
     let (home, there) = (TestHome::new(), home());
-    let (server, token) = (there.serve(), there.token("ci", "run"));
+    let (server, token) = (there.serve(), there.token("ci", "admin"));
     let run = there.detach(&["nodes.wasm", "keep_tally"]);
     let mut command = home.command(&["--server", &server.address, "tui"]);
     command.env("PLANE_TOKEN", token);
