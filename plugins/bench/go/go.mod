@@ -4,4 +4,4 @@ go 1.24
 
 require plane v0.0.0
 
-replace plane => ./plane-sdk
+replace plane => ../../../guest-sdk/go
