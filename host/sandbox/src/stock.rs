@@ -21,9 +21,10 @@ use crate::{
 };
 
 /// The most sandboxes in stock, used and new together. The pool has room for them beyond its slots.
-pub const MOST_IN_STOCK: u32 = 48;
+/// Each has pages of its own, so with more they would take turns in the processor's cache.
+pub const MOST_IN_STOCK: u32 = 16;
 /// Waking a thread costs about as much as a sandbox, so it is woken for this many.
-const BATCH: usize = 8;
+const BATCH: usize = 4;
 const KEPT_FOR: Duration = Duration::from_millis(50);
 /// A node that takes longer would gain little, and may have touched much memory, which in stock no budget counts.
 const BRIEF: Duration = Duration::from_millis(2);
