@@ -190,6 +190,11 @@ impl Pool {
         self.size - self.free_slots() > self.size / 8
     }
 
+    /// Whether more than one fan-out's share is taken.
+    pub fn is_half_full(&self) -> bool {
+        self.free_slots() * 2 < self.size
+    }
+
     pub fn try_slot(&self, needs: &Needs) -> Option<Slot> {
         let seat = match needs {
             Needs { gate: Some(_), .. } => return None,

@@ -1,5 +1,5 @@
 use std::{
-    sync::{Arc, Condvar, Mutex},
+    sync::{Arc, Condvar, Mutex, RwLock},
     time::{Duration, Instant},
 };
 
@@ -57,4 +57,26 @@ fn a_fan_out_that_waits_for_its_host_holds_up_no_other_run() {
     wait_until("the fan-out", || home.json(&["ls"])[0]["nodes"] == 1501);
     assert_eq!(home.run(&[guest("bench"), "chain", "--n", "50"]), 50);
     assert_eq!(home.json(&["show", &run])["status"], "running");
+}
+
+#[test]
+fn more_runs_than_sandboxes_wait_for_their_host_and_hold_up_no_other_run() {
+    // These replies come in pieces, so each connection must outlast the sandbox that asked.
+    const LONG: usize = 1_500_000;
+    let (n, gate) = (1100, Arc::new(RwLock::new(())));
+    let (closed, shared) = (gate.write().unwrap(), gate.clone());
+    let server = TestServer::start(move |_| match shared.try_read().is_ok() {
+        true => Response::ok("."),
+        false => shared.read().map(|_| Response::ok(".".repeat(LONG))).unwrap(),
+    });
+    let home = TestHome::new();
+    let flags = ["--url", &server.url("/"), "--n", &n.to_string(), "--allow-net", &server.host()];
+    let run = home.detach(&[&[guest("guests"), "net_many_runs"], &flags[..]].concat());
+    wait_until("the child runs", || {
+        home.json(&["ls", "--all", "-n", "2000"]).as_array().unwrap().len() == n + 1 && server.requests().len() == 16
+    });
+    assert_eq!(home.run(&[guest("guests"), "grow_wide", "--n", "20"]), 20);
+    drop(closed);
+    assert_eq!(home.wait_for_status(&run, "done")["result"], 16 * LONG + n - 16);
+    assert_eq!(server.requests().len(), n);
 }

@@ -40,6 +40,18 @@ fn net_fan_out(url: String, n: usize) -> Result<usize> {
     Ok(plane::all((0..n).map(|_| spawn(net_get, &url)).collect::<Result<Vec<_>>>()?)?.len())
 }
 
+/// Posts to `url` from each of `n` child runs, and gives the length of all the replies together.
+#[plane::node]
+fn net_many_runs(url: String, n: usize) -> Result<usize> {
+    let post = |number| step(net_post_number, (&url, number)).own_run().spawn();
+    Ok(plane::all((0..n).map(post).collect::<Result<Vec<_>>>()?)?.iter().sum())
+}
+
+#[plane::node]
+fn net_post_number(url: String, number: usize) -> Result<usize> {
+    Ok(http::post(url).json(number).send()?.text()?.len())
+}
+
 /// Gets `url` in a child that keeps only `keep` of the grants.
 #[plane::node]
 fn net_narrowed(url: String, keep: Vec<String>) -> Result<String> {

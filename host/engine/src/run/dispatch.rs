@@ -23,7 +23,7 @@ pub(super) struct Schedule {
     tasks: FxHashMap<NodeId, Task>,
     /// The tasks that are parked in a wait that is not over.
     parked: usize,
-    /// The tasks that are at work without a sandbox.
+    /// The tasks that wait for a model without a sandbox, and so do not count against the run's share.
     aside: FxHashSet<NodeId>,
     /// A line may still hold nodes that are no longer in here.
     queued: FxHashSet<NodeId>,

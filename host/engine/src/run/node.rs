@@ -115,10 +115,12 @@ impl Run {
         if is_sandboxed {
             let session = Session::new(self, id, signal.clone(), Mode::Live);
             let conclusion = self.execute(id, session.clone()).await?;
-            let leave = || {
+            let leave = |makes_way| {
                 slot.vacate(signal);
                 self.engine.0.pool.released.notify_one();
-                self.lock().schedule.set_aside(id);
+                if makes_way {
+                    self.lock().schedule.set_aside(id);
+                }
             };
             match session.finish_aside(leave).await {
                 Err(Stop::Trouble(trouble)) => Err(trouble),

@@ -50,7 +50,7 @@ pub(super) struct Launched {
 
 impl Launched {
     /// Cutting a write short would leave its result open, so it gets the grace period to end.
-    fn yields_to_cancel(&self) -> bool {
+    pub(super) fn yields_to_cancel(&self) -> bool {
         self.class.is_none_or(|class| class == Class::Repeatable)
     }
 }
@@ -171,13 +171,7 @@ impl Caller {
                 under_way = self.launch(call, effect).await?;
             }
             let Some((launched, action)) = under_way.take() else { return Ok(None) };
-            let (launched, acted) = if self.meter_of(call).is_some() {
-                Box::pin(self.await_aside(call, effect, launched, action)).await?
-            } else if launched.yields_to_cancel() {
-                (launched, self.unless_cancelled(action).await)
-            } else {
-                (launched, Some(action.await))
-            };
+            let (launched, acted) = self.await_action(call, effect, launched, action).await?;
             if let Some(pause) = self.pause_of(call) {
                 self.unless_cancelled(tokio::time::sleep(pause)).await;
                 continue;
@@ -380,14 +374,17 @@ impl Caller {
                 TraceContext::event_span(self.run.id, entry.call),
             )
         });
-        let effect = traced.as_ref().unwrap_or(effect);
-        let attempt = Attempt { effect, grants: &grants, limits: &limits, now, earlier };
+        let attempt =
+            Attempt { effect: traced.as_ref().unwrap_or(effect), grants: &grants, limits: &limits, now, earlier };
         let checking = match self.meter(entry.call, effect) {
             Some(meter) => effects.check_metered(attempt, meter),
             None => effects.check(attempt),
         };
         // A write that may be half done is completed even for a node that has been cancelled.
-        Ok(if entry.is_write() { Some(checking.await) } else { self.unless_cancelled(checking).await })
+        let checking =
+            async { if entry.is_write() { Some(checking.await) } else { self.unless_cancelled(checking).await } };
+        let checked = self.unless_crowded(effect, checking).await;
+        checked.ok_or_else(|| self.step_aside(entry.call, effect, None))
     }
 
     /// Replays a read of which the record keeps only the digest.

@@ -119,14 +119,8 @@ impl Session {
             (None, Exit::Done(_) | Exit::Next(_) | Exit::Failed(_)) => caller.check_more_than_cleanup(exit).err(),
             (stop, _) => stop,
         };
-        if matches!(stop, Some(Stop::Evicted))
-            && let Some(effects) = caller.effects.take().filter(|effects| effects.holds_open())
-        {
-            let mut run = caller.run.lock();
-            let holder = run.state.holder(caller.node);
-            if run.state.node(holder).ended.is_none() {
-                run.held_open.insert(holder, effects);
-            }
+        if matches!((&stop, &caller.aside), (Some(Stop::Evicted), aside::Aside::Sandboxed)) {
+            caller.keep_open();
         }
         stop
     }
@@ -186,6 +180,17 @@ impl Caller {
             computing_since: Instant::now(),
             stop: None,
             printed: Vec::new(),
+        }
+    }
+
+    /// Leaves what could not be opened again to the node's next sandbox.
+    fn keep_open(&mut self) {
+        if let Some(effects) = self.effects.take().filter(|effects| effects.holds_open()) {
+            let mut run = self.run.lock();
+            let holder = run.state.holder(self.node);
+            if run.state.node(holder).ended.is_none() {
+                run.held_open.insert(holder, effects);
+            }
         }
     }
 

@@ -2,7 +2,10 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use async_trait::async_trait;
@@ -31,6 +34,8 @@ pub enum Behaviour {
 /// A path that starts with `ask` needs approval, and one that starts with `guarded` needs any grant.
 #[derive(Default)]
 pub struct Server {
+    /// It replies so late that a node in a crowded pool gives up its sandbox.
+    pub is_slow: AtomicBool,
     applied: Mutex<Vec<HttpRequest>>,
     plans: Mutex<HashMap<String, VecDeque<Behaviour>>>,
 }
@@ -62,7 +67,7 @@ impl Server {
         if !matches!(behaviour, Behaviour::Break { applied: false } | Behaviour::Status(400..408 | 503)) {
             self.applied.lock().push(request);
         }
-        pause(2).await;
+        pause(if self.is_slow.load(Relaxed) { 7 } else { 2 }).await;
         let (status, verdict) = match behaviour {
             Behaviour::Status(status @ 200..400) => (status, Verdict::Applied),
             Behaviour::Status(status @ (400..408 | 503)) => (status, Verdict::NotApplied),

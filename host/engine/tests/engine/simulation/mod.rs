@@ -23,6 +23,7 @@ struct Case {
     ops: Vec<Op>,
     plans: Vec<(String, Behaviour)>,
     slots: usize,
+    is_slow: bool,
     /// A person cancels the run after this many milliseconds, perhaps by force.
     cancel: Option<(u64, bool)>,
 }
@@ -44,13 +45,14 @@ impl Case {
         let mut generator = Generator { random: ChaCha8Rng::seed_from_u64(seed), plans: &mut plans, budget };
         let (ops, mut random) = (generator.ops(), generator.random);
         let cancel = random.random_ratio(1, 5).then(|| (random.random_range(0..25), random.random()));
-        Self { ops, plans, slots: [1, 2, 64][random.random_range(0..3)], cancel }
+        Self { ops, plans, slots: [1, 2, 64][random.random_range(0..3)], is_slow: random.random(), cancel }
     }
 
     /// Runs the case through the crashes, and checks it.
     fn play(&self, crashes: &[Crash]) -> Result<Machine, String> {
         let mut machine = Machine::new(Guests::default().node("script", program::script));
         machine.options.slots = self.slots;
+        machine.server.is_slow.store(self.is_slow, std::sync::atomic::Ordering::Relaxed);
         machine.options.grace = Duration::from_millis(6);
         self.plans.iter().for_each(|(path, behaviour)| machine.server.plan(path, [*behaviour]));
         let (stage, mut crashes) = (Cell::new(Stage::Starting), crashes.iter().copied());
@@ -172,7 +174,10 @@ fn no_crash_loses_or_repeats_an_effect() {
             played.unwrap_or_else(|why| {
                 panic!(
                     "seed {seed}, {crashes:?}: {why}\n{}",
-                    serde_json::json!([case.ops, format!("{:?}", (&case.plans, case.slots, case.cancel))])
+                    serde_json::json!([
+                        case.ops,
+                        format!("{:?}", (&case.plans, case.slots, case.is_slow, case.cancel))
+                    ])
                 )
             })
         };
