@@ -70,6 +70,24 @@ async def gather() -> list[Any]:
 
 
 @plane.node
+async def leave_task(how: str) -> str:
+    import asyncio
+
+    child = evaluate.spawn("__import__('time').sleep(3600)" if how == "cancelled" else "1 / 0")
+
+    async def wait() -> None:
+        await child
+
+    task = asyncio.create_task(wait())
+    if how == "cancelled":
+        child.cancel()
+    await asyncio.sleep(0.01)
+    if how == "heard":
+        await asyncio.gather(task, return_exceptions=True)
+    return how
+
+
+@plane.node
 def with_urllib(url: str) -> list[Any]:
     import urllib.error
     import urllib.request

@@ -13,6 +13,21 @@ from . import bundle
 # The host frames each request, and keeps its own connections.
 _OF_THE_CONNECTION = ("connection", "content-length", "host", "transfer-encoding")
 
+_failed_tasks: list[Any] = []
+
+
+def raise_unheard() -> None:
+    """Raises the first exception that ended a task and that nothing has asked for. Python would only log it."""
+    for task in _failed_tasks:
+        if task._log_traceback and getattr(task.exception(), "kind", None) != "cancelled":
+            task.result()
+
+
+def _note_if_failed(task: Any) -> None:
+    # asyncio clears this once the exception has been asked for.
+    if task._log_traceback:
+        _failed_tasks.append(task)
+
 
 def _asyncio(asyncio: Any) -> None:
     class Timers:
@@ -31,6 +46,11 @@ def _asyncio(asyncio: Any) -> None:
 
         def _write_to_self(self) -> None:
             pass
+
+        def create_task(self, *args: Any, **options: Any) -> Any:
+            task = super().create_task(*args, **options)
+            task.add_done_callback(_note_if_failed)
+            return task
 
         def run_in_executor(self, executor: object, function: Any, *args: object) -> Any:
             async def run_here() -> Any:

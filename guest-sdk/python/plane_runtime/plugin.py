@@ -16,7 +16,7 @@ from plane._node import Definition, HandOver, definitions
 from plane._values import decode, encode
 from wit_world.imports import source
 
-from . import bundle, faults, files
+from . import adapters, bundle, faults, files
 from .describe import describe
 
 _SETTINGS = bundle.PROJECT + "/.plane.json"
@@ -80,11 +80,13 @@ class Nodes:
     def run(self, node_type: str, input: str) -> Any:
         try:
             try:
-                return types.Outcome_Done(_run(node_type, input))
+                outcome = types.Outcome_Done(_run(node_type, input))
             except HandOver as hand_over:
-                return types.Outcome_Next(hand_over.step)
+                outcome = types.Outcome_Next(hand_over.step)
             finally:
                 atexit._run_exitfuncs()
                 files.flush()
+            adapters.raise_unheard()
+            return outcome
         except BaseException as error:
             return types.Outcome_Failed(faults.lower(faults.failure_of(error)))

@@ -68,6 +68,15 @@ fn children_are_awaited_settled_and_handed_on() {
 }
 
 #[test]
+fn a_task_whose_exception_nothing_asks_for_fails_its_node() {
+    let home = TestHome::new();
+    attempt(&home, "leave_task", &json!({ "how": "unheard" }), &[]).exits(1).says("ZeroDivisionError");
+    for how in ["heard", "cancelled"] {
+        assert_eq!(run(&home, "leave_task", json!({ "how": how })), how);
+    }
+}
+
+#[test]
 fn a_node_loads_another_plugin() {
     let wasm = guest("conformance");
     let greeted = attempt(&TestHome::new(), "load_and_greet", &json!({ "wasm": wasm }), &["--allow-read", wasm]);
