@@ -88,7 +88,7 @@ def call(request):
     try:
         tool = TOOLS[name]
         text = tool["text"] if "text" in tool else json.dumps(globals()[tool["does"]](arguments))
-        send(id=request["id"], result={"content": [{"type": "text", "text": text}]})
+        send(id=request["id"], result={"content": [{"type": "text", "text": text}], **tool.get("more", {})})
     except ValueError as error:
         send(id=request["id"], error={"code": -32603, "message": str(error)})
 

@@ -49,3 +49,14 @@ fn what_a_program_printed_is_compared() {
     let first = home.json(&["diff", &a, &b])["differences"][0].take();
     assert_eq!((&first["what"], &first["sides"][1]), (&json!("reply"), &json!("exit status 0 2.5")));
 }
+
+#[test]
+fn erased_values_are_not_called_alike() {
+    let home = TestHome::new();
+    let [a, b] = ["abc", "abcdefgh"].map(|text| {
+        home.run(&[guest("guests"), "measure_text", "--text", text]);
+        home.plane(&["store", "erase", "last", "--all", "--reason", "test"]).ok();
+        last(&home)
+    });
+    home.plane(&["diff", &a, &b, "--exit-code"]).exits(1);
+}

@@ -16,7 +16,10 @@ struct Streaming {
 
 impl Streaming {
     fn start(method: &str, rest_ms: &str) -> Self {
-        let (home, listener) = (TestHome::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+        Self::start_in(TestHome::new(), TcpListener::bind("127.0.0.1:0").unwrap(), method, rest_ms)
+    }
+
+    fn start_in(home: TestHome, listener: TcpListener, method: &str, rest_ms: &str) -> Self {
         listener.set_nonblocking(true).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let flags = ["--url", &url, "--method", method, "--rest-ms", rest_ms, "--allow-net", &url];
@@ -78,4 +81,29 @@ fn after_a_crash_a_download_carries_on_and_a_write_is_not_sent_again() {
             assert!(listener.accept().is_err());
         }
     }
+}
+
+#[test]
+fn streams_are_compared_whole_however_they_were_cut() {
+    let mut streaming = Streaming::start("GET", "0");
+    let mut runs = Vec::new();
+    for (rest, crashes) in [(&["two\n"][..], false), (&["t", "wo\n"], true), (&["six\n"], false)] {
+        let mut stream = streaming.accept();
+        send(&mut stream, "one\n");
+        streaming.wait_until_read("one");
+        if crashes {
+            streaming.home.kill_runtime();
+            streaming.home.plane(&["runtime", "start"]).ok();
+            stream = streaming.accept();
+            send(&mut stream, "one\n");
+        }
+        rest.iter().chain(&[""]).for_each(|text| send(&mut stream, text));
+        streaming.home.wait_for_status(&streaming.run, "done");
+        runs.push(streaming.run);
+        streaming = Streaming::start_in(streaming.home, streaming.listener, "GET", "0");
+    }
+    streaming.home.plane(&["diff", &runs[0], &runs[1], "--exit-code"]).ok();
+    let first = streaming.home.json(&["diff", &runs[1], &runs[2]])["differences"][0].take();
+    assert_eq!(first["what"], "reply");
+    assert!(first["sides"][0].to_string().contains("two") && first["sides"][1].to_string().contains("six"), "{first}");
 }

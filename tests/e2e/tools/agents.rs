@@ -151,3 +151,15 @@ fn a_file_that_is_no_card_is_not_passed_on() {
     let output = home.plane(&["run", guest("guests"), "agent_card", "--url", &url, "--allow-agent", &host.host()]);
     assert!(!output.exits(1).says("not an agent's card").stderr.contains("payroll"));
 }
+
+#[test]
+fn the_ids_of_an_agents_tasks_are_not_compared() {
+    let (home, (_agent, url)) = (TestHome::new(), python_server("a2a_agent.py", &[]));
+    let [a, b] = [(); 2].map(|()| {
+        let run = send(&home, &url, "book a table", &["-d"]).ok().stdout.trim().to_owned();
+        home.plane(&["answer", &pending(&home, "question", "For how many?"), "four"]).ok();
+        result(&home);
+        run
+    });
+    home.plane(&["diff", &a, &b, "--exit-code"]).ok();
+}

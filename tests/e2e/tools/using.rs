@@ -154,3 +154,16 @@ fn an_empty_cursor_is_not_the_end_of_a_list() {
     home.configure(&format!("[tools.paged]\nurl = '{}'", server.url("/mcp")));
     assert_eq!(home.json(&["tools", "paged"])[1]["name"], "paged/second");
 }
+
+#[test]
+fn a_tools_structured_value_is_compared() {
+    let home = TestHome::new();
+    let [a, b] = [5, 900].map(|n| {
+        let look = json!({ "text": "ok", "more": { "structuredContent": { "n": n } } });
+        home.configure(&home.tool_server("box", &json!({ "look": look })));
+        call(&home, "box/look", &json!({}), &[]).ok();
+        home.plane(&["runtime", "stop"]).ok();
+        home.json(&["show", "last"])["id"].as_str().unwrap().to_owned()
+    });
+    assert_eq!(home.json(&["diff", &a, &b])["differences"][0]["what"], "reply");
+}

@@ -10,7 +10,8 @@ use std::{
 
 use plane_engine::History;
 use plane_graph::{
-    Failure, Json, NodeId, RunId, Seq,
+    Digest, Failure, Json, NodeId, RunId, Seq,
+    agent::{AgentCall, AgentReply},
     call::{self, Reply},
     effect::EffectReply,
     event::{CallKind, Origin},
@@ -20,13 +21,16 @@ use plane_graph::{
     model::{ModelCall, ModelReply},
     step::StepBody,
     text::{shorten, where_they_part},
+    tool::{ToolCall, ToolReply},
     usage::Spend,
     value::{encode, meaning},
 };
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{
     ERASED, Subject,
+    bodies::Pieces,
     events::{describe_reply, describe_request},
 };
 use crate::{
@@ -160,9 +164,12 @@ impl Told {
             }
             // These name a call or a task by an id that no two runs share.
             call::Request::Effect(
-                Effect::Tool(plane_graph::tool::ToolCall::Answer(_))
-                | Effect::Agent(plane_graph::agent::AgentCall::Await(_)),
+                Effect::Tool(ToolCall::Answer(_)) | Effect::Agent(AgentCall::Await(_) | AgentCall::Cancel(_)),
             ) => Self::text(text),
+            call::Request::Effect(Effect::Agent(AgentCall::Send(it))) => {
+                let gist = json!([it.url, it.text, it.data, it.task.is_some(), it.context.is_some()]);
+                Self { text, ..Self::text(gist.to_string()) }
+            }
             call::Request::Effect(effect @ Effect::Mail(mail)) => {
                 Self { gist: effect.meaning().0.into(), text: format!("{text} {}", mail.text) }
             }
@@ -175,16 +182,12 @@ impl Told {
         }
     }
 
-    /// Leaves out headers, times and who approved, which differ between any two runs.
+    /// Leaves out times and who approved, which differ between any two runs.
     fn reply(reply: Option<Reply>) -> Self {
         let lossy = String::from_utf8_lossy;
         match &reply {
             None => Self::text(ERASED),
             Some(Reply::Approved(_)) => Self::text("approved"),
-            Some(Reply::Effect(EffectReply::Http(HttpReply::Response(response)))) => Self {
-                gist: encode(&(response.status, response.rest.is_none().then(|| meaning(&response.body)))).into(),
-                text: format!("status {} {}", response.status, lossy(&response.body)),
-            },
             Some(Reply::Effect(EffectReply::File(FileReply::Data(bytes)) | EffectReply::Stdin(bytes))) => {
                 Self { gist: bytes.to_vec(), text: lossy(bytes).into() }
             }
@@ -202,8 +205,20 @@ impl Told {
                 ModelReply::Chat(_) => Self { text: reply.describe(), ..Self::text(reply.gist()) },
                 ModelReply::Embed(it) => Self { text: reply.describe(), gist: encode(&it.vectors).into() },
             },
+            Some(Reply::Effect(EffectReply::Tool(reply @ ToolReply::Used(used)))) => {
+                let others = Vec::from_iter(used.content.iter().filter(|part| part["type"] != "text"));
+                Self::text(reply.describe()).with(&json!([used.structured, others]))
+            }
+            Some(Reply::Effect(EffectReply::Agent(reply @ AgentReply::Answer(answer)))) => {
+                Self::text(reply.describe()).with(&answer.artifacts.iter().map(|it| it["parts"].clone()).collect())
+            }
             Some(reply) => Self::text(describe_reply(reply)),
         }
+    }
+
+    fn with(self, more: &Value) -> Self {
+        let more = Self::text(more.to_string());
+        Self { gist: [self.gist, more.gist].concat(), text: format!("{} {}", self.text, more.text) }
     }
 }
 
@@ -230,17 +245,30 @@ impl Side<'_> {
         })
     }
 
-    async fn reply(&self, entry: &Entry) -> Result<Told, Failure> {
+    async fn pieces(&self) -> Result<Pieces, Failure> {
+        Pieces::of(&self.run.log, &self.run.state.node(self.step.last).record).await
+    }
+
+    /// Of a response, the gist is its status alone. That of its body comes beside it, if it was read whole.
+    async fn reply(&self, entry: &Entry, pieces: &mut Pieces) -> Result<(Told, Option<Digest>), Failure> {
         use plane_graph::event::{Answer, Kind};
-        let Some(answered) = entry.answered else { return Ok(Told::text("(no reply yet)")) };
+        let Some(answered) = entry.answered else { return Ok((Told::text("(no reply yet)"), None)) };
         let event = self.run.log.event(answered).await?;
-        Ok(match event.kind {
-            Kind::Answered { answer: Answer::Reply(_), .. } => Told::reply(self.run.log.kept_of(&event).await?),
-            Kind::Answered { answer: Answer::DigestOnly, .. } => Told::text(
-                self.run.log.kept_of(&event).await?.map_or(ERASED.into(), |it: plane_graph::Digest| it.to_string()),
-            ),
+        let told = match event.kind {
+            Kind::Answered { answer: Answer::Reply(_), .. } => match self.run.log.kept_of(&event).await? {
+                Some(Reply::Effect(EffectReply::Http(HttpReply::Response(response)))) => {
+                    let body = pieces.join(&self.run.log, &response).await?;
+                    let text = format!("status {} {}", response.status, String::from_utf8_lossy(&body.start));
+                    return Ok((Told { gist: encode(&response.status).into(), text }, body.gist));
+                }
+                reply => Told::reply(reply),
+            },
+            Kind::Answered { answer: Answer::DigestOnly, .. } => {
+                Told::text(self.run.log.kept_of(&event).await?.map_or(ERASED.into(), |it: Digest| it.to_string()))
+            }
             _ => Told::text("(cancelled)"),
-        })
+        };
+        Ok((told, None))
     }
 
     async fn output(&self) -> Result<Told, Failure> {
@@ -266,7 +294,7 @@ impl Side<'_> {
 async fn compare(a: &Side<'_>, b: &Side<'_>, seen: &mut Seen) -> Result<Option<Mismatch>, Failure> {
     let node = a.run.state.node(a.step.last);
     let differ = |seq, what: &str, call: Option<&Told>, [x, y]: [&Told; 2]| {
-        (x.gist != y.gist).then(|| Mismatch {
+        (x.gist != y.gist || x.text.ends_with(ERASED)).then(|| Mismatch {
             nodes: [Some(a.step.last), Some(b.step.last)],
             name: node.name.to_string(),
             what: what.into(),
@@ -281,12 +309,18 @@ async fn compare(a: &Side<'_>, b: &Side<'_>, seen: &mut Seen) -> Result<Option<M
     }
     let end = node.ended.map_or(a.run.state.len, |(seq, _)| seq);
     let [ours, theirs] = [a, b].map(|side| side.entries(&[CallKind::Effect, CallKind::Question, CallKind::Notify]));
+    let (mut our_pieces, mut their_pieces) = (a.pieces().await?, b.pieces().await?);
     for index in 0..ours.len().max(theirs.len()) {
         let (x, y) = (ours.get(index), theirs.get(index));
         let (seq, call) = (x.map_or(end, |entry| entry.call), a.request(x).await?);
         let mut found = differ(seq, "call", None, [&call, &b.request(y).await?]);
         if let (None, Some(x), Some(y)) = (&found, x, y) {
-            found = differ(seq, "reply", Some(&call), [&a.reply(x).await?, &b.reply(y).await?]);
+            let (mut x, mut y) = (a.reply(x, &mut our_pieces).await?, b.reply(y, &mut their_pieces).await?);
+            if let (Some(ours), Some(theirs)) = (x.1, y.1) {
+                x.0.gist.extend(ours.0);
+                y.0.gist.extend(theirs.0);
+            }
+            found = differ(seq, "reply", Some(&call), [&x.0, &y.0]);
         }
         if found.is_some() {
             return Ok(found);

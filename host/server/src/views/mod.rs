@@ -4,6 +4,7 @@
 //! recursion, and loads only the values that it shows. Text in it is as guests wrote it; whoever
 //! prints it makes it safe.
 
+mod bodies;
 mod brief;
 mod diff;
 mod events;
