@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{counterpart, home, home_with_services, program};
-use crate::support::{Reply, guest};
+use crate::support::{Reply, TestHome, guest};
 
 fn input(more: Value) -> Value {
     let mut input =
@@ -12,6 +12,10 @@ fn input(more: Value) -> Value {
 
 fn last(mut reply: Reply) -> Value {
     std::iter::from_fn(|| reply.event()).last().unwrap()["data"].clone()
+}
+
+fn of_type(mut reply: Reply, kind: &str) -> Vec<Value> {
+    std::iter::from_fn(|| Some(reply.event()?["data"].take())).filter(|event| event["type"] == kind).collect()
 }
 
 #[test]
@@ -77,4 +81,29 @@ fn a_bad_request_is_refused_before_any_event() {
     assert_eq!(error("/agui/desk", forged, 400)["field"], "resume.interruptId");
     assert_eq!(error("/agui/desk/greeet", input(json!({})), 404)["hint"], "did you mean `greet`?");
     assert_eq!(home.json(&["ls"]), json!([]));
+}
+
+#[test]
+fn a_tool_that_asks_still_gives_its_result() {
+    let home = TestHome::new();
+    let (server, path) = (home.tool_server("box", &json!({ "print": { "does": "ask" } })), guest("guests"));
+    home.configure(&format!("{server}[plugins.guests]\npath = {path:?}\nexpose = '*'\ngrants.allow-tool = 'box'\n"));
+    let (served, token) = (home.serve(), home.token("front", "run"));
+    let post = |more| served.post(&token, "/agui/guests/tool_call", &input(more));
+    let data = json!({ "tool": "box/print", "arguments": { "text": "Whose?" } });
+    let id = last(post(json!({ "forwardedProps": { "input": data } })))["outcome"]["interrupts"][0]["id"].take();
+    let resume = json!({ "resume": [{ "interruptId": id, "status": "resolved", "payload": { "name": "mine" } }] });
+    let results = of_type(post(resume), "TOOL_CALL_RESULT");
+    assert!(results[0]["content"].as_str().unwrap().contains("mine"), "{results:?}");
+}
+
+#[test]
+fn each_node_has_its_own_surfaces() {
+    let home = TestHome::new();
+    home.configure(&format!("[plugins.guests]\npath = {:?}\nexpose = '*'\n", guest("guests")));
+    let (served, token) = (home.serve(), home.token("front", "run"));
+    let draw = json!({ "version": "1.0", "createSurface": { "surfaceId": "main", "dataModel": {} } });
+    let body = input(json!({ "forwardedProps": { "input": { "messages": [draw, draw] } } }));
+    let drawn = of_type(served.post(&token, "/agui/guests/web_try", &body), "ACTIVITY_SNAPSHOT");
+    assert_ne!(drawn[0]["messageId"], drawn[1]["messageId"]);
 }

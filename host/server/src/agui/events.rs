@@ -141,14 +141,14 @@ impl Translator {
         }
     }
 
-    fn line(&mut self, LogLine { source, name, text, .. }: LogLine) {
+    fn line(&mut self, LogLine { source, node, name, text, .. }: LogLine) {
         if source != Source::Ui {
             let value = json!({ "node": name, "level": source, "text": text });
             return self.events.push(json!({ "type": "CUSTOM", "name": "plane.log", "value": value }));
         }
         let Ok(message) = Json(text).parse() else { return };
         let surface = message.as_object().into_iter().flatten().find_map(|(_, body)| body["surfaceId"].as_str());
-        let Some(id) = surface.map(|surface| format!("{}-{surface}", self.run)) else {
+        let Some(id) = surface.map(|surface| format!("{}-{node}-{surface}", self.run)) else {
             return self.events.push(json!({ "type": "CUSTOM", "name": "plane.ui", "value": message }));
         };
         let mut event = json!({ "messageId": id, "activityType": SURFACE });

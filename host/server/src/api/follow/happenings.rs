@@ -14,7 +14,7 @@ use plane_graph::{
     effect::{Effect, EffectReply},
     event::{Answer, CallKind, Event, Kind},
     model::{ModelCall, ModelReply},
-    tool::{ToolCall, ToolReply},
+    tool::ToolCall,
 };
 use serde::{Deserialize, Serialize};
 
@@ -69,7 +69,7 @@ impl Asked {
     fn by(effect: &Effect) -> Option<Self> {
         match effect {
             Effect::Model(ModelCall::Chat(_)) => Some(Self::Model(String::new())),
-            Effect::Tool(ToolCall::Use { .. }) => Some(Self::Tool),
+            Effect::Tool(ToolCall::Use { .. } | ToolCall::Answer(_)) => Some(Self::Tool),
             _ => None,
         }
     }
@@ -114,6 +114,9 @@ impl Witness {
                         Effect::Tool(ToolCall::Use { tool, arguments }) => {
                             Some(Happening::ToolUsed { call: event.seq, tool, arguments: arguments.into() })
                         }
+                        Effect::Tool(ToolCall::Answer(it)) => {
+                            Some(Happening::ToolUsed { call: event.seq, tool: it.tool, arguments: it.arguments.into() })
+                        }
                         _ => None,
                     }
                 }
@@ -123,7 +126,7 @@ impl Witness {
                 let reply = if matches!(answer, Answer::Reply(_)) { log.kept_of(event).await? } else { None };
                 let text = match reply {
                     Some(Reply::Effect(EffectReply::Model(ModelReply::Chat(said)))) => Ok(said.message.text),
-                    Some(Reply::Effect(EffectReply::Tool(ToolReply::Used(result)))) => Ok(result.text),
+                    Some(Reply::Effect(EffectReply::Tool(reply))) => Ok(reply.describe()),
                     Some(Reply::Failed(failure) | Reply::Effect(EffectReply::Failed(failure))) => Err(failure.message),
                     _ => Err("no reply".into()),
                 };
