@@ -146,3 +146,11 @@ fn the_manuals_commands_work() {
     let output = Running::start(shell.env("PATH", home.program.parent().unwrap())).finish().ok();
     assert!(output.stdout.contains("removed nightly"), "{output:?}");
 }
+
+#[test]
+fn a_label_that_no_run_may_have_is_refused_at_once() {
+    let (home, label) = (TestHome::new(), format!("a={}", "x".repeat(1100)));
+    let add = ["schedule", "add", "l", "@daily", "--tz", "UTC", guest("guests"), "pass_on", "--item", "1"];
+    home.plane(&[&add[..], &["--label", &label]].concat()).says("1024 bytes");
+    assert_eq!(home.json(&["schedule", "ls"]), json!([]));
+}

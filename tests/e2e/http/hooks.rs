@@ -184,3 +184,26 @@ fn a_delivery_is_no_duplicate_of_someone_elses_run() {
     assert!(deliver(&server, "orders", &other).json(400)["error"].to_string().contains("already names run"));
     assert_eq!(deliver(&server, "orders", &same).json(200)["duplicate"], true);
 }
+
+#[test]
+fn a_replaced_hook_does_not_go_back_to_an_earlier_secret() {
+    let home = TestHome::new();
+    let add = |flags: &[&str]| home.json(&[&["hook", "start", "r", guest("guests"), "take_order"], flags].concat());
+    let first = add(&[]);
+    home.write("key", "whsec_bmV3");
+    add(&["--replace", "--signature-key", "key"]);
+    add(&["--replace"]);
+    let (server, delivery) = (home.serve(), [["a", "0", r#"{"cups": 1}"#]]);
+    deliver(&server, "r", &sign(&first, delivery)[0]).json(401);
+    deliver(&server, "r", &sign(&json!({ "secret": "whsec_bmV3" }), delivery)[0]).json(200);
+}
+
+#[test]
+fn a_key_is_never_made_of_a_rounded_number_or_an_open_brace() {
+    let home = TestHome::new();
+    let add = ["hook", "start", "o", guest("guests"), "take_order", "--key"];
+    home.plane(&[&add[..], &["order-{id"]].concat()).exits(1).says("names no field");
+    let hook = home.json(&[&add[..], &["order-{id}"]].concat());
+    let [large] = sign(&hook, [["a", "0", r#"{"id": 123456789012345678901, "cups": 1}"#]]);
+    assert_eq!(deliver(&home.serve(), "o", &large).json(400)["error"]["field"], "body.id");
+}

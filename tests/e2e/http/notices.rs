@@ -64,3 +64,14 @@ fn no_notice_is_about_a_notice() {
         .map(|notice| notice["labels"]["notice"].as_str().unwrap());
     assert_eq!(Vec::from_iter(about), asked);
 }
+
+#[test]
+fn a_notice_outlasts_a_purge_while_its_item_waits() {
+    let home = TestHome::new();
+    home.plane(&["hook", "notify", "ops", guest("guests"), "measure_text"]).ok();
+    home.detach(&[guest("guests"), "seek_approvals", "--action", "pay"]);
+    let notice = notices(&home, 1, |_| 1).remove(0);
+    home.wait_for_status(id(&notice), "done");
+    home.plane(&["purge", "--yes"]).ok();
+    home.plane(&["show", id(&notice)]).ok();
+}

@@ -31,6 +31,7 @@ pub use operate::{
 };
 use plane_graph::Failure;
 pub use plugins::{AddPlugin, FindPlugin, Plugin};
+pub(crate) use runs::check_names;
 pub use runs::{Nonce, Start, StartAndAwait};
 pub use runtime::{Status, Stop, Vitals};
 use schemars::JsonSchema;

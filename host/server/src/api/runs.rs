@@ -35,7 +35,7 @@ impl Nonce {
 }
 
 /// Every list of runs carries these, and PostgreSQL keeps no NUL in text.
-pub(super) fn check_names(key: Option<&str>, labels: &BTreeMap<String, String>) -> Result<(), Failure> {
+pub(crate) fn check_names(key: Option<&str>, labels: &BTreeMap<String, String>) -> Result<(), Failure> {
     const LONGEST: usize = 1024;
     const MOST_LABELS: usize = 64;
     if labels.len() > MOST_LABELS {

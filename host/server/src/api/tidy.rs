@@ -16,7 +16,7 @@ use plane_store::RunQuery;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Request, Role};
-use crate::{Runtime, views::find_run};
+use crate::{Runtime, hooks::ABOUT, views::find_run};
 
 const CLEARED_AT_ONCE: usize = 256;
 
@@ -73,10 +73,15 @@ impl Select {
         let now = SystemClock.now();
         let is_old =
             |run: &RunId| runs[run].ended.is_some_and(|at| now.since(at) >= self.older_than.unwrap_or_default());
+        // A notice is the only record that its items were told of.
+        let is_needed = |run: &RunId| {
+            let about = runs[run].labels.get(ABOUT).and_then(|about| runs.get(&about.parse().ok()?));
+            self.include_cleared && about.is_some_and(|about| about.pending > 0)
+        };
         for &head in children.get(&None).into_iter().flatten().filter(|_| self.named.is_empty()) {
             match family(head) {
                 _ if status.is_some_and(|status| runs[&head].status != status) => {}
-                family if !family.iter().all(is_old) => {}
+                family if !family.iter().all(is_old) || is_needed(&head) => {}
                 family if family.iter().any(|run| runs[run].pending > 0) => selection.in_doubt.push(head),
                 family => {
                     selection.runs.extend(family.iter().filter(|&run| self.include_cleared || !runs[run].cleared))

@@ -16,7 +16,8 @@ pub(super) fn render(template: &str, values: &Value) -> (String, Option<String>)
         let (name, rest) = piece.split_once('}').unwrap_or_default();
         match values.pointer(&format!("/{}", name.replace('.', "/"))).filter(|_| !name.is_empty()) {
             Some(Value::String(value)) => text.extend([value, rest]),
-            Some(Value::Number(value)) => text.extend([&value.to_string(), rest]),
+            // Any other number may have been rounded, and so pass for another.
+            Some(Value::Number(value)) if !value.is_f64() => text.extend([&value.to_string(), rest]),
             _ => {
                 missing.get_or_insert_with(|| name.to_owned());
                 text.extend(["{", piece]);
@@ -36,12 +37,22 @@ pub(super) fn render_all(value: &mut Value, values: &Value) {
     }
 }
 
+pub(super) fn check_template(key: &str) -> Result<(), Failure> {
+    if key.split('{').skip(1).any(|piece| piece.find('}').is_none_or(|end| end == 0)) {
+        return Err(Failure::invalid("a `{` in the key names no field").hint("write it like `order-{order.id}`"));
+    }
+    Ok(())
+}
+
 /// A run's key, from the body of a delivery.
 pub(super) fn key(template: &str, body: &Value) -> Result<String, Failure> {
     let key = match render(template, body) {
         (key, None) => key,
         (_, Some(name)) => {
-            let problem = format!("`body.{}`: the hook needs text or a number there", shorten(&name, 100));
+            let problem = format!(
+                "`body.{}`: the hook needs text there, or a whole number of up to 64 bits",
+                shorten(&name, 100)
+            );
             return Err(Failure::invalid(problem));
         }
     };

@@ -16,14 +16,17 @@ use plane_graph::{Failure, RunId, Time};
 use plane_store::{Document, Store};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::deliver::{Receipt, deliver};
+pub(crate) use self::{
+    deliver::{Receipt, deliver},
+    notice::ABOUT,
+};
 pub use self::{
     requests::{AddHook, AddedHook, HookRow, ListHooks, RemoveHook},
     signature::Scheme,
 };
 use crate::api::Start;
 
-const KIND: &str = "hook";
+pub(crate) const KIND: &str = "hook";
 /// Each run that a hook starts has this label, with the hook's name.
 pub(crate) const LABEL: &str = "hook";
 

@@ -25,7 +25,7 @@ use super::{Action, Hook, LABEL, input};
 use crate::{Runtime, api::Start, runtime::complain, views::pending_of};
 
 /// A notice's labels: the run that it is about, and the last `Asked` event that it covers.
-const ABOUT: &str = "notice";
+pub(crate) const ABOUT: &str = "notice";
 const THROUGH: &str = "notice-through";
 /// The items of a fan-out get this long to gather.
 const GATHERING: Duration = Duration::from_millis(500);

@@ -20,7 +20,7 @@ use super::{Action, Addressee, Door, Hook, KIND, LABEL, Scheme, input, notice::F
 use crate::{
     Runtime,
     access::check_name,
-    api::{Caller, Identity, Request, Role},
+    api::{Caller, Identity, Request, Role, check_names},
     schema::Schema,
 };
 
@@ -81,7 +81,14 @@ impl Runtime {
     async fn check_hook(&self, action: &mut Action) -> Result<(), Failure> {
         let (field, is_notice) = (action.door().and_then(|door| door.body_as.clone()), action.door().is_none());
         let secret_file = action.door().and_then(|door| door.secret_file.clone());
+        let key = match &*action {
+            Action::Start { start, .. } => start.key.as_ref(),
+            Action::Send { to: Addressee::Key(key), .. } => Some(key),
+            Action::Send { .. } | Action::Notify { .. } => None,
+        };
+        key.map(|key| input::check_template(key)).transpose()?;
         let Some(start) = action.start() else { return Ok(()) };
+        check_names(None, &start.labels)?;
         start.supplies = Supplies::default();
         start.permissions.refuse_variable_secrets()?;
         if start.labels.contains_key(LABEL) {
@@ -151,14 +158,19 @@ impl Request for AddHook {
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<AddedHook, Failure> {
         let (Self { name, mut action, replace }, store) = (self, &**runtime.engine.store());
         check_name(&name, "a hook")?;
-        runtime.check_hook(&mut action).await?;
-        action.tie(store);
         let _alone = runtime.hooks.changing.lock().await;
         let old = Hook::all(store).await?.into_iter().find(|(taken, _)| taken.eq_ignore_ascii_case(&name));
         if let Some((taken, _)) = old.as_ref().filter(|(taken, _)| !replace || *taken != name) {
             return Err(Failure::error(format!("there is a hook `{taken}` already"))
                 .hint("add `--replace`, or choose another name"));
         }
+        if let Action::Start { door, .. } | Action::Send { door, .. } = &mut action
+            && door.secret_file.is_none()
+        {
+            door.secret_file = old.as_ref().and_then(|(_, read)| read().ok()?.action.door()?.secret_file.clone());
+        }
+        runtime.check_hook(&mut action).await?;
+        action.tie(store);
         let (own, mut secret) = (runtime.own_secret_file(&name), None);
         if let Some(door) = action.door() {
             if door.secret_file.is_none() && (old.is_none() || !own.exists()) {

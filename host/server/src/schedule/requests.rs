@@ -97,6 +97,7 @@ impl AddSchedule {
             return Err(Failure::invalid(format!("the cron line `{}` is never due", self.timetable.cron))
                 .hint("check that its month has its day"));
         }
+        crate::api::check_names(None, &self.start.labels)?;
         self.start.permissions.refuse_variable_secrets()
     }
 }
