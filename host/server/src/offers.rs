@@ -224,10 +224,15 @@ impl Runtime {
     }
 
     /// Refuses to let anyone but an admin steer a run that they could not have started as it is, or set
-    /// `limits` above its own.
-    pub(crate) async fn check_steering(&self, run: RunId, by: &Identity, limits: &[String]) -> Result<(), Failure> {
+    /// `limits` above its own. They can supply no secret, so this gives those that a start of it would get.
+    pub(crate) async fn check_steering(
+        &self,
+        run: RunId,
+        by: &Identity,
+        limits: &[String],
+    ) -> Result<Supplies, Failure> {
         if by.is_admin() {
-            return Ok(());
+            return Ok(Supplies::default());
         }
         let outline = self.engine.outline(self.top_of(run).await?, true).await?;
         let (summary, latest) = (&outline.facts.summary, outline.facts.configurations.last());
@@ -243,7 +248,7 @@ impl Runtime {
         if has_more || own.limits.min(&standing.limits) != own.limits {
             return Err(admins_only("run", "steer a run whose grants or limits are not the standing ones"));
         }
-        by.check_limits(&own.limits, limits)
+        by.check_limits(&own.limits, limits).map(|()| start.supplies)
     }
 }
 

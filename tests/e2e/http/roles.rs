@@ -281,3 +281,14 @@ fn nobody_chooses_the_id_of_a_run_that_is_yet_to_start() {
     fork["fork"]["id"] = due;
     assert_eq!(server.post(&token, "/api/requests/fork", &fork).json(403)["error"]["field"], "id");
 }
+
+#[test]
+fn a_fork_is_not_the_task_of_its_originals_caller() {
+    let home = offering("");
+    let (server, alice, bob) = (home.serve(), home.token("alice", "run"), home.token("bob", "run"));
+    let labels = json!({ "caller": "alice" });
+    let body = json!({ "plugin": "guests", "node": "pass_on", "input": { "item": 1 }, "labels": labels, "wait": 170 });
+    server.post(&alice, "/api/runs", &body).json(201);
+    server.post(&bob, "/api/runs/last/fork", &json!({ "input": { "item": 2 }, "wait": 170 })).json(201);
+    assert_eq!(home.json(&["ls", "--label", "caller=alice"]).as_array().unwrap().len(), 1);
+}

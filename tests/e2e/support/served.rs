@@ -23,7 +23,11 @@ impl TestHome {
     }
 
     pub fn serve_at(&self, address: &str) -> Served<'_> {
-        let process = self.spawn(&["serve", "--json", "--listen", address]);
+        self.serve_with(address, &[])
+    }
+
+    pub fn serve_with(&self, address: &str, variables: &[(&str, &str)]) -> Served<'_> {
+        let process = Running::start(self.command(&["serve", "--json", "--listen", address]).envs(variables.to_vec()));
         process.wait_for("\"url\"");
         let listening: Value = wait_for("the server's address", || serde_json::from_str(&process.stdout()).ok());
         Served { home: self, address: listening["address"].as_str().unwrap().into(), process }

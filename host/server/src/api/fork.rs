@@ -20,6 +20,7 @@ use super::{Caller, Identity, Nonce, Request, Role, runs::check_names};
 use crate::{
     Runtime,
     access::{check_marks, check_no_more},
+    callers::CALLER,
     export::ExportFile,
     views::{Subject, find_node_in},
 };
@@ -96,6 +97,10 @@ impl Fork {
         if matches!(self.run, Subject::Stored(_)) && self.fork.grants.is_none() {
             runtime.check_consent(original.log.run(), &self.fork.with).await?;
         }
+        // It has its original's labels, but is not the task of whoever called for that.
+        if original.state.launch.labels.contains_key(CALLER) {
+            self.fork.labels.entry(CALLER.into()).or_insert_with(|| by.into());
+        }
         runtime.supply(self.fork.id, self.supplies);
         runtime.engine.fork(original, self.fork, by).await
     }
@@ -128,7 +133,8 @@ impl Request for Fork {
         check_no_more(&self.fork, &NewFork { id, at, input, limits, labels, timeout, ..NewFork::default() })?;
         let run = self.run.log(&runtime.engine).await?.run();
         self.run = Subject::Stored(run.to_string());
-        runtime.check_steering(run, by, &self.fork.limits).await
+        self.supplies.secrets.extend(runtime.check_steering(run, by, &self.fork.limits).await?.secrets);
+        Ok(())
     }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Forked, Failure> {

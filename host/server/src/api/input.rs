@@ -84,7 +84,7 @@ impl Request for FeedInput {
 
     async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
         runtime.check_own(self.run, by).await?;
-        runtime.check_steering(self.run, by, &[]).await
+        runtime.check_steering(self.run, by, &[]).await.map(drop)
     }
 
     async fn serve(self, runtime: &Arc<Runtime>, _: &mut Caller<'_, ()>) -> Result<(), Failure> {

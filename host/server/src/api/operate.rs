@@ -130,7 +130,8 @@ impl Request for Retry {
             check_no_more(&self.retry, &allowed)?;
         }
         runtime.check_own(self.run, by).await?;
-        runtime.check_steering(self.run, by, &self.retry.more.limits).await
+        self.supplies.secrets.extend(runtime.check_steering(self.run, by, &self.retry.more.limits).await?.secrets);
+        Ok(())
     }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Seq, Failure> {
@@ -163,7 +164,8 @@ impl Request for Resume {
     async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
         by.localise(&mut self.more.grants, &mut self.supplies)?;
         runtime.check_own(self.run, by).await?;
-        runtime.check_steering(self.run, by, &self.more.limits).await
+        self.supplies.secrets.extend(runtime.check_steering(self.run, by, &self.more.limits).await?.secrets);
+        Ok(())
     }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<usize, Failure> {
@@ -255,7 +257,7 @@ impl Request for SendCommand {
 
     async fn admit(&mut self, runtime: &Arc<Runtime>, by: &Identity) -> Result<(), Failure> {
         runtime.check_own(self.run, by).await?;
-        runtime.check_steering(self.run, by, &[]).await
+        runtime.check_steering(self.run, by, &[]).await.map(drop)
     }
 
     async fn serve(self, runtime: &Arc<Runtime>, caller: &mut Caller<'_, ()>) -> Result<Seq, Failure> {
