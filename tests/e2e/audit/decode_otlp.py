@@ -22,8 +22,13 @@ def requests(encoding, data):
     return [json_format.ParseDict(document, ExportTraceServiceRequest()) for document in documents]
 
 
+def plain(value):
+    kind = value.WhichOneof("value")
+    return [plain(item) for item in value.array_value.values] if kind == "array_value" else getattr(value, kind)
+
+
 def attributes(message):
-    return {item.key: getattr(item.value, item.value.WhichOneof("value")) for item in message.attributes}
+    return {item.key: plain(item.value) for item in message.attributes}
 
 
 with open(sys.argv[2], "rb") as file:

@@ -10,7 +10,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{CUSTOMER, child_of, holds, list, order, order_args, text, with_variables, words};
-use crate::support::{Response, TestHome, TestServer, guest, repository, wait_until};
+use crate::support::{Response, TestHome, TestServer, chat, guest, repository, wait_until};
 
 /// The spans by their ids, as OpenTelemetry's own decoder reads them.
 fn decode(encoding: &str, file: &str) -> BTreeMap<String, Value> {
@@ -150,4 +150,15 @@ fn a_foreground_run_sends_its_spans_before_it_exits() {
     with_variables(&home, &variables, &["run", guest("hello"), "--foreground"]).ok();
     let request = &collector.requests()[0];
     assert_eq!((&*request.path, decode("json", &home.write("live", &request.body)).len()), ("/in", 1));
+}
+
+#[test]
+fn a_fork_does_not_repeat_its_originals_usage() {
+    let (home, server) = (TestHome::new(), TestServer::start(|_| chat::says("Hello")));
+    home.configure(&chat::alias("default", &server));
+    let usages = || json!(exported(&home, "last", "otlp")).to_string().matches("gen_ai.usage.input_tokens").count();
+    home.run(&[guest("guests"), "model_twice", "--allow-model", "default"]);
+    assert_eq!(usages(), 2);
+    home.plane(&["fork", "last", "--at", "model_say", "--text", "other"]).ok();
+    assert_eq!(usages(), 1);
 }

@@ -94,3 +94,12 @@ fn planes_own_runs_are_imported_without_its_replays() {
     let found = stage(&home, &["import", "--runs"]);
     assert_eq!([&found["model_calls"], &found["input_tokens"], &found["output_tokens"]], [1, 10, 5]);
 }
+
+#[test]
+fn the_calls_that_a_fork_copied_count_once() {
+    let (home, server) = (TestHome::new(), TestServer::start(|_| says("Hello")));
+    home.configure(&crate::support::chat::alias("default", &server));
+    home.run(&[guest("guests"), "model_twice", "--allow-model", "default"]);
+    home.plane(&["fork", "last", "--at", "model_say", "--text", "other"]).ok();
+    assert_eq!(stage(&home, &["import", "--runs"])["model_calls"], 3);
+}

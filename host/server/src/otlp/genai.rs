@@ -46,7 +46,6 @@ impl Attempts {
                     tried.known += Spend::of(usage, reading.cost);
                 }
             }
-            Kind::Forked(_) => *self = Self::default(),
             _ => {}
         }
     }

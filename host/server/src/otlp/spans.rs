@@ -32,12 +32,21 @@ pub struct Tracer {
     /// Who last decided each call that has no answer yet.
     deciders: HashMap<Seq, String>,
     attempts: Attempts,
+    /// How many of a fork's events are copies of its original's, once that has been looked up.
+    copied: Option<Seq>,
     pub children: Vec<RunId>,
 }
 
 impl Tracer {
     pub fn new(log: Log) -> Self {
-        Self { walk: log.walk(), log, deciders: HashMap::new(), attempts: Attempts::default(), children: Vec::new() }
+        Self {
+            walk: log.walk(),
+            log,
+            deciders: HashMap::new(),
+            attempts: Attempts::default(),
+            copied: None,
+            children: Vec::new(),
+        }
     }
 
     /// How many events it has read.
@@ -50,7 +59,9 @@ impl Tracer {
     pub async fn step(&mut self, from: Seq, spans: &mut Vec<Span>) -> Result<bool, Failure> {
         let Some((event, _)) = self.walk.next().await? else { return Ok(false) };
         let is_new = event.seq >= from;
-        self.attempts.note(&event);
+        if event.seq >= self.copied().await? {
+            self.attempts.note(&event);
+        }
         match (&event.kind, &event.actor, event.node) {
             (Kind::Ended(_), _, Some(node)) if is_new => spans.push(self.node_span(node).await?),
             (Kind::Spawned(birth), ..) if is_new => {
@@ -73,6 +84,15 @@ impl Tracer {
             _ => {}
         }
         Ok(true)
+    }
+
+    async fn copied(&mut self) -> Result<Seq, Failure> {
+        if self.copied.is_none() && self.walk.state.launch.fork.is_some() {
+            let mut walk = self.log.walk();
+            while walk.next().await?.is_some() {}
+            self.copied = Some(walk.state.cuts.last().map_or(0, |cut| cut.at));
+        }
+        Ok(self.copied.unwrap_or_default())
     }
 
     pub fn has_ended(&self) -> bool {

@@ -94,6 +94,8 @@ async fn attempts(History { state, log }: &History) -> Result<Vec<Attempted>, Fa
         for event in page.into_iter().filter(|event| event.seq < state.len) {
             match &event.kind {
                 Kind::Reserved(_) => _ = found.insert(event.seq, (event, None)),
+                // What came before is a copy of the original's.
+                Kind::Forked(_) => found.clear(),
                 Kind::Used(reading) => _ = found.entry(reading.reserved).and_modify(|it| it.1 = Some(event.clone())),
                 _ => {}
             }
