@@ -88,3 +88,13 @@ fn a_schedule_that_holds_the_text_is_reported() {
     home.plane(&erase).ok();
     assert!(!store_holds(&home, DOMAIN));
 }
+
+#[test]
+fn a_hook_that_holds_the_text_is_reported() {
+    let (home, erase) = (TestHome::new(), ["store", "erase", "--containing", CUSTOMER]);
+    home.plane(&["hook", "start", "thanks", guest("shop"), "receipt", "--customer", CUSTOMER]).ok();
+    assert!(home.plane(&erase).exits(1).stdout.contains("hook thanks: NOT erased"));
+    home.plane(&["hook", "rm", "thanks"]).ok();
+    home.plane(&erase).ok();
+    assert!(!store_holds(&home, DOMAIN));
+}

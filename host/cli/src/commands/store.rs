@@ -136,11 +136,12 @@ impl EraseArgs {
         let home = context.client.home();
         for name in if run.is_none() { Home::applications_in(home.path())? } else { Vec::new() } {
             match erase_in(home, &name, &request).await {
-                Ok(Erased { runs, schedules }) => {
+                Ok(Erased { runs, schedules, hooks }) => {
                     erased
                         .runs
                         .extend(runs.into_iter().map(|run| ErasedRun { application: Some(name.clone()), ..run }));
                     erased.schedules.extend(schedules.iter().map(|schedule| format!("{schedule} of `{name}`")));
+                    erased.hooks.extend(hooks.iter().map(|hook| format!("{hook} of `{name}`")));
                 }
                 Err(failure) => {
                     say(&explain("error", &failure.context(format_args!("the runs of `{name}` were NOT erased"))));
@@ -150,14 +151,20 @@ impl EraseArgs {
         }
         context.print(&erased, || {
             let lines = erased.runs.iter().flat_map(|run| describe(run, dry_run));
-            let advice = "NOT erased; remove it with `schedule rm`, and erase again";
-            let mut lines =
-                Vec::from_iter(lines.chain(erased.schedules.iter().map(|it| format!("schedule {it}: {advice}"))));
+            let mut lines = Vec::from_iter(lines);
+            for (kind, names) in [("schedule", &erased.schedules), ("hook", &erased.hooks)] {
+                let advice = format!("NOT erased; remove it with `{kind} rm`, and erase again");
+                lines.extend(names.iter().map(|name| format!("{kind} {name}: {advice}")));
+            }
             lines.extend((lines.is_empty() && !is_unsearched).then(|| "there is nothing to erase".into()));
             lines
         })?;
         let is_left = is_unsearched || erased.runs.iter().any(|run| run.failure.is_some() || run.left_in_structure);
-        if is_left || !erased.schedules.is_empty() { Err(Error::Exit(Error::FAILED)) } else { Ok(()) }
+        if is_left || !erased.schedules.is_empty() || !erased.hooks.is_empty() {
+            Err(Error::Exit(Error::FAILED))
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -43,6 +43,8 @@ pub struct Erased {
     pub runs: Vec<ErasedRun>,
     /// Those that hold the text, and would put it in their next runs. They are left as they are.
     pub schedules: Vec<String>,
+    /// Likewise.
+    pub hooks: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
@@ -78,9 +80,12 @@ impl Request for Erase {
         let Some(subject) = self.subject.take() else {
             let rows = engine.store().runs(&RunQuery { include_cleared: true, ..RunQuery::default() }).await?;
             let erased = self.in_store(runtime, rows.iter().map(|row| row.id).collect(), None, caller.user).await?;
-            let schedules = engine.store().documents(crate::schedule::KIND).await?.into_iter();
-            let schedules = schedules.filter(|it| self.choice.finds_text_in(&it.body)).map(|it| it.name).collect();
-            return Ok(Erased { schedules, ..erased });
+            let holding = |documents: Vec<plane_store::Document>| {
+                documents.into_iter().filter(|it| self.choice.finds_text_in(&it.body)).map(|it| it.name).collect()
+            };
+            let schedules = holding(engine.store().documents(crate::schedule::KIND).await?);
+            let hooks = holding(engine.store().documents(crate::hooks::KIND).await?);
+            return Ok(Erased { schedules, hooks, ..erased });
         };
         let log = subject.log(engine).await?;
         for name in &self.nodes {
