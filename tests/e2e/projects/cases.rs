@@ -1,6 +1,9 @@
 //! `plane test`.
 
-use std::fs;
+use std::{
+    fs,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use serde_json::{Value, json};
 
@@ -119,4 +122,15 @@ fn a_saved_run_needs_no_network_files_or_secret() {
     let verdicts = home.plane(&["test", "--plugin", guest("payouts"), "--json"]).exits(1).json();
     assert_eq!((&verdicts[0]["passed"], &verdicts[1]["passed"]), (&json!(false), &json!(true)));
     assert_eq!(server.requests().len(), sent);
+}
+
+#[test]
+fn the_case_of_a_run_that_took_a_retry_passes() {
+    let (home, is_up) = (TestHome::new(), AtomicBool::new(false));
+    let server = TestServer::start(move |_| Response::new(if is_up.swap(true, Relaxed) { 200 } else { 404 }, "ok"));
+    home.write("Cargo.toml", "[package]\nname = \"cases\"\n");
+    home.plane(&["run", guest("guests"), "net_get", "--url", &server.url("/"), "--allow-net", &server.host()]).exits(1);
+    home.plane(&["retry", "last"]).ok();
+    home.plane(&["test", "--plugin", guest("guests"), "--save", "last"]).ok();
+    home.plane(&["test", "--plugin", guest("guests")]).ok();
 }

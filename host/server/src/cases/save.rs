@@ -3,7 +3,7 @@
 //! Invariant: it holds only what the run's nodes saw, so no secret.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     sync::Arc,
 };
 
@@ -12,7 +12,7 @@ use plane_graph::{
     Failure, NodeId, RunId, Seq,
     call::{Message, Reply, Request as Call},
     effect::{Effect, EffectReply},
-    event::{self, Actor, CallKind, Decision, Event, Kind},
+    event::{self, Actor, CallKind, Decision, Event, Kind, Origin},
     http::{BodyId, HttpCall, HttpReply, HttpRequest},
 };
 use serde::{Deserialize, Serialize};
@@ -68,6 +68,25 @@ async fn save(engine: &Engine, run: RunId) -> Result<Case, Failure> {
     Ok(Case { files: files.into_contents(), ..case })
 }
 
+/// The calls that a person's retry made anew. A case is played without that person, so it must start with the
+/// replies that came after them. A retry policy's failures stay, since the policy is played too.
+async fn replaced_calls(History { log, state }: &History) -> Result<HashSet<Seq>, Failure> {
+    let retry_of = |node: NodeId| match state.node(node).origin {
+        Origin::Retry { of, .. } => Some(of),
+        _ => None,
+    };
+    let calls = |node: NodeId| state.node(node).record.iter().map(|entry| entry.call);
+    let (mut replaced, mut walk) = (HashSet::new(), log.walk());
+    while let Some((event, _)) = walk.next().await?.filter(|(event, _)| event.seq < state.len) {
+        if let (Kind::Spawned(_), Actor::Person(_), Some(retry)) = (&event.kind, &event.actor, event.node) {
+            let inherited = HashSet::<Seq>::from_iter(calls(retry));
+            let earlier = std::iter::successors(retry_of(retry), |&node| retry_of(node));
+            replaced.extend(earlier.flat_map(calls).filter(|call| !inherited.contains(call)));
+        }
+    }
+    Ok(replaced)
+}
+
 #[derive(Default)]
 struct Draft {
     case: Case,
@@ -81,11 +100,13 @@ struct Draft {
 
 impl Draft {
     async fn read(&mut self, history: &History) -> Result<(), Failure> {
-        let (log, mut next): (_, Seq) = (&history.log, 0);
+        let (log, mut next, replaced): (_, Seq, _) = (&history.log, 0, replaced_calls(history).await?);
         while next < history.state.len {
             for event in log.page(next).await? {
                 next = event.seq + 1;
-                self.note(history, &event).await?;
+                if !matches!(event.kind, Kind::Answered { call, .. } if replaced.contains(&call)) {
+                    self.note(history, &event).await?;
+                }
             }
         }
         Ok(())
