@@ -118,3 +118,13 @@ fn the_manuals_example_is_a_valid_file() {
     home.configure(&blocks("configuration.md", "toml")[0]);
     assert!(home.plane(&["config"]).ok().stdout.contains("plugins.payouts.nodes.pay.rate = \"10/s\""));
 }
+
+#[test]
+fn a_packs_configuration_shows_its_models_and_only_the_grants_that_reach_it() {
+    let home = TestHome::new();
+    home.configure("grants.allow-net = ['free.example', 'asks.example; ask']\nmodels.default.model = 'gpt-5'");
+    home.plane(&["install", guest("guests"), "--yes"]).ok();
+    let shown = home.plane(&["config", "guests"]).ok().stdout;
+    assert!(shown.contains("models.default.model") && shown.contains("asks.example"), "{shown}");
+    assert!(!shown.contains("free.example"), "{shown}");
+}

@@ -38,7 +38,7 @@ pub use self::{
     mail::MailServer,
     programs::locate_program,
     run::{Stdin, Supplies},
-    secrets::SecretValue,
+    secrets::{SecretValue, basic_credentials},
 };
 
 /// Gives a node's configuration, as dotted keys with their values.

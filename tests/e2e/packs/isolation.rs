@@ -250,3 +250,42 @@ fn the_smallest_manifest_allows_the_run_and_no_more() {
     let more = json!([{ "read": "data/unused" }, { "get": server.url("/v2") }]);
     assert_eq!(attempt(&home, "least", more, &[]), json!(["refused", "refused"]));
 }
+
+#[test]
+fn a_run_token_carries_a_packs_run_on_with_the_servers_secret() {
+    let home = TestHome::new();
+    let host =
+        TestServer::start(|request| Response::ok(request.header("authorization").map_or(0, str::len).to_string()));
+    install(&home, "shop", &asks(&[&format!("net={}", host.host()), &format!("secret=TOKEN@{}", host.host())]), &[]);
+    let token = home.token("clerk", "run");
+    home.plane(&["runtime", "stop"]).ok();
+    let server = home.serve_with("127.0.0.1:0", &[("TOKEN", "twelve-bytes")]);
+    let deeds = json!(["ask", { "authorize": host.url("/") }]);
+    server.post(&token, "/api/runs", &json!({ "plugin": "shop", "input": { "deeds": deeds }, "wait": 170 })).json(201);
+    server.post(&token, "/api/runs/last/cancel", &json!({ "force": true, "wait": 170 })).json(200);
+    server.post(&token, "/api/runs/last/retry", &json!({})).json(200);
+    home.plane(&["answer", home.wait_for_pending(1)[0]["id"].as_str().unwrap(), "yes"]).ok();
+    assert_eq!(home.plane(&["follow", "last", "--no-wait"]).ok().json()[1], "19");
+}
+
+#[test]
+fn a_secret_in_basic_credentials_is_among_what_a_run_needed() {
+    let (home, server) = (TestHome::new(), TestServer::start(|_| Response::ok("in")));
+    let (url, host) = (server.url("/"), server.host());
+    let secret = format!("TOKEN=file:{}@{host}", home.write("key", "hunter2hunter2"));
+    // `user:` and the placeholder.
+    let header = "Authorization: Basic dXNlcjpwbGFuZS1zZWNyZXQtVE9LRU4tcGxhY2Vob2xkZXI=";
+    home.run(&[
+        guest("guests"),
+        "net_send",
+        "--url",
+        &url,
+        "--header",
+        header,
+        "--allow-net",
+        &host,
+        "--secret",
+        &secret,
+    ]);
+    assert!(home.plane(&["grants", "--from", "last"]).ok().stdout.contains("secret = \"TOKEN@"));
+}

@@ -13,7 +13,6 @@ pub(crate) mod source;
 mod swap;
 mod vault;
 
-pub use self::source::SecretValue;
 pub(crate) use self::{
     filter::Filter,
     keyring::Keyring,
@@ -21,3 +20,4 @@ pub(crate) use self::{
     swap::{Swapped, swap},
     vault::{Vault, Vaults},
 };
+pub use self::{source::SecretValue, swap::basic_credentials};

@@ -22,6 +22,14 @@ use super::{
 };
 use crate::run::Run;
 
+const BASIC: &[u8] = b"basic ";
+
+/// What a header's value says, if it is of the Basic scheme.
+pub fn basic_credentials(value: &[u8]) -> Option<Vec<u8>> {
+    let (_, text) = value.split_at_checked(BASIC.len()).filter(|(scheme, _)| scheme.eq_ignore_ascii_case(BASIC))?;
+    BASE64.decode(text.trim_ascii()).ok()
+}
+
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// The parts of a request that may hold credentials, as they are sent.
@@ -92,10 +100,8 @@ impl Swapper<'_> {
     }
 
     fn header(&mut self, name: &str, value: &[u8]) -> Result<Vec<u8>, Failure> {
-        let basic =
-            value.split_at_checked(b"basic ".len()).filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"basic "));
-        let basic = basic.and_then(|(scheme, text)| Some((scheme, text, BASE64.decode(text.trim_ascii()).ok()?)));
-        let Some((scheme, written, credentials)) = basic else { return self.text(Place::Header(name), value) };
+        let Some(credentials) = basic_credentials(value) else { return self.text(Place::Header(name), value) };
+        let (scheme, written) = value.split_at(BASIC.len());
         let swapped = self.text(Place::Header(name), &credentials)?;
         let encoded = BASE64.encode(&swapped).into_bytes();
         if swapped != credentials {

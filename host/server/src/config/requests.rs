@@ -83,6 +83,6 @@ impl Request for ShowConfig {
         }
         let plugin = runtime.engine.plugin(pin.digest).await?;
         let subject = Subject { pin: &pin, description: plugin.description(), source: self.source.as_deref() };
-        config.rows_for(&subject, self.node.as_deref())
+        config.rows_for(&subject, self.node.as_deref(), self.is_packed)
     }
 }

@@ -27,12 +27,13 @@ impl Config {
         self.written.iter().cloned().chain(defaults).chain([default_concurrency()]).collect()
     }
 
-    /// What holds for a run of one plugin, and for `node` in it.
-    pub fn rows_for(&self, subject: &Subject, node: Option<&str>) -> Result<Vec<Row>, Failure> {
+    /// What holds for a run of one plugin, and for `node` in it. Of the standing grants, a pack gets only the asking.
+    pub fn rows_for(&self, subject: &Subject, node: Option<&str>, is_packed: bool) -> Result<Vec<Row>, Failure> {
         let rules = self.rules(subject)?;
         let values = self.values(&subject.pin.name, subject.description.config.as_ref(), node).0.into_iter();
         let values = values.map(|(key, it)| Row { key: format!("config.{key}"), value: it.value, source: it.source });
         let grants = rules.iter().filter(|rule| !matches!(rule.permission, Permission::Max(_)));
+        let grants = grants.filter(|rule| !is_packed || rule.asks());
         let grants = grants.map(|rule| row_of(format!("grants.{}", rule.permission.name()), rule));
         let other =
             self.plugins.get(&*subject.pin.name).filter(|it| !it.identity.fits(subject.pin.digest, subject.source));
@@ -43,9 +44,12 @@ impl Config {
         }));
         // A node's own values are among the above if it was named, and are shown as written if none was.
         let nodes = format!("plugins.{}.nodes.", subject.pin.name);
+        let models = format!("plugins.{}.models.", subject.pin.name);
         let is_relevant = |row: &&Row| match (row.key.strip_prefix(&nodes), node) {
-            (Some(key), Some(node)) => key.rsplit_once('.').is_some_and(|(owner, _)| owner == node),
-            (key, _) => key.is_some() || row.key.starts_with("hosts."),
+            (Some(key), Some(node)) => {
+                key.split_once('.').is_some_and(|(owner, rest)| owner == node && !rest.starts_with("config."))
+            }
+            (key, _) => key.is_some() || ["hosts.", "models.", &models].iter().any(|it| row.key.starts_with(it)),
         };
         let written = self.written.iter().filter(is_relevant).cloned();
         Ok(values.chain(grants).chain(limit_rows(&rules)).chain(written).chain([default_concurrency()]).collect())

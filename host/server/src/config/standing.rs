@@ -63,6 +63,14 @@ impl Rule {
         Ok(rule)
     }
 
+    pub fn asks(&self) -> bool {
+        self.permissions(Path::new("/")).is_ok_and(|Permissions { grants, .. }| {
+            grants.files.iter().any(|it| it.ask)
+                || grants.net.iter().any(|it| it.ask)
+                || grants.services.iter().any(|it| it.ask)
+        })
+    }
+
     /// A guest's relative paths start at `directory`. A secret's command never runs there, since
     /// it may be a stranger's.
     pub fn permissions(&self, directory: &Path) -> Result<Permissions, Failure> {

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use plane_effects::basic_credentials;
 use plane_engine::Log;
 use plane_graph::{
     Failure, NodeId,
@@ -163,8 +164,10 @@ impl Used {
     fn add_request(&mut self, request: &HttpRequest, grants: &Grants, node: String) {
         let Ok(target) = Target::new(&request.method, &request.url) else { return };
         for secret in grants.secrets.iter().filter(|secret| secret.scope.holds(&target)) {
-            let texts = request.headers.iter().map(|(_, value)| String::from_utf8_lossy(value));
-            if texts.chain([request.url.as_str().into()]).any(|text| text.contains(&secret.placeholder())) {
+            let texts =
+                request.headers.iter().map(|(_, value)| basic_credentials(value).unwrap_or_else(|| value.to_vec()));
+            let mut texts = texts.chain([request.url.as_bytes().into()]);
+            if texts.any(|text| String::from_utf8_lossy(&text).contains(&secret.placeholder())) {
                 let asked = SecretGrant { source: SecretSource::Variable, ..secret.clone() };
                 self.named.insert((Asks::Secret, asked.to_string()), node.clone());
             }
