@@ -86,3 +86,14 @@ fn clearing_hides_and_purging_deletes_only_what_has_ended() {
     home.plane(&["show", &ended]).exits(1).says("there is no run");
     assert_eq!(listed(&home), [live]);
 }
+
+#[test]
+fn pending_items_come_oldest_first() {
+    let home = home();
+    home.detach(&["nodes.wasm", "interview"]);
+    let first = home.wait_for_pending(1)[0]["id"].as_str().unwrap().to_owned();
+    home.detach(&["nodes.wasm", "seek_approval", "--action", "pay", "--item", "1"]);
+    home.wait_for_pending(2);
+    home.plane(&["answer", &first, "Ada"]).ok();
+    assert_eq!(home.wait_for_pending(2)[0]["kind"], "approval");
+}

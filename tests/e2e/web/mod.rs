@@ -67,3 +67,11 @@ fn a_bad_ui_message_fails_its_node_and_names_the_place() {
     wrong.says("`createSurface.components[2].component` cannot be \"Buton\"").says("did you mean `Button`?");
     send(&json!({ "card": 1 }).to_string()).exits(1).says("it is not A2UI");
 }
+
+#[test]
+fn a_key_that_looks_like_an_id_is_found() {
+    let home = TestHome::new();
+    let (served, token) = (home.serve(), home.token("v", "view"));
+    home.run(&[guest("guests"), "--key", "9f86d081884c7d65", "count_one", "--value", "1"]);
+    assert!(served.get(&token, "/?q=9f86d081884c7d65").text().contains("count_one"));
+}

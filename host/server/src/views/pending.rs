@@ -90,6 +90,7 @@ impl Request for ListPending {
         for row in engine.store().runs(&query).await?.iter().rev() {
             items.extend(of(&engine.outline(row.id, row.summary.pending <= FEW).await?, usize::MAX).await?);
         }
+        items.sort_by_key(|item| item.asked.0);
         Ok(items)
     }
 }

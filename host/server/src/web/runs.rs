@@ -65,7 +65,6 @@ impl Search {
             query.since = Some(Time(SystemClock.now().0.saturating_sub(Time::default().after(span).0)));
         }
         query.until = parameter("until", &self.until)?.map(|micros: u64| Time(micros).min(Time::MAX));
-        query.limit = Some(if words.is_empty() { PER_PAGE + 1 } else { MOST_SEARCHED + 1 } as u64);
         Ok((List(query, touched), words))
     }
 
@@ -100,7 +99,12 @@ fn matches(run: &Listed, word: &str) -> bool {
 
 impl View for Search {
     async fn page(&self, access: &Access) -> Result<Page, Failure> {
-        let (request, words) = self.request()?;
+        let (mut request, mut words) = self.request()?;
+        // A key or a label may look like an id.
+        if request.0.prefix.is_some() && access.call(List(request.0.clone(), Vec::new())).await?.is_empty() {
+            words.extend(request.0.prefix.take().map(|word| word.to_lowercase()));
+        }
+        request.0.limit = Some(if words.is_empty() { PER_PAGE + 1 } else { MOST_SEARCHED + 1 } as u64);
         let (mut runs, mut older) = (Vec::new(), None);
         for (searched, run) in access.call(request).await?.into_iter().enumerate() {
             if runs.len() == PER_PAGE || searched == MOST_SEARCHED {
