@@ -51,7 +51,7 @@ impl Error {
             Self::Exit(code) => return code.into(),
         };
         if json {
-            let _ = print_json(&serde_json::json!({ "error": failure }));
+            print_error(&failure);
         }
         say(&explain("error", &failure));
         code.into()
@@ -132,6 +132,11 @@ pub fn print_json(value: &impl Serialize) -> Result {
     let mut out = io::BufWriter::new(io::stdout().lock());
     write_json(&mut out, value)?;
     Ok(out.flush()?)
+}
+
+/// Tells of an error on stdout, as `--json` promises.
+pub fn print_error(failure: &Failure) {
+    let _ = print_json(&serde_json::json!({ "error": failure }));
 }
 
 pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> Result {

@@ -134,19 +134,15 @@ struct Cli {
 
 impl Command {
     fn choose_server(&self, server: Option<String>) -> Result {
-        let is_about_local_files = matches!(
-            self,
-            Self::Init(_)
-                | Self::Build(_)
-                | Self::Test(_)
-                | Self::Pack(_)
-                | Self::Push(_)
-                | Self::Key(_)
-                | Self::Serve(_)
-        );
+        let is_about_local_files = match self {
+            Self::Init(_) | Self::Build(_) | Self::Pack(_) | Self::Push(_) | Self::Key(_) | Self::Serve(_) => true,
+            Self::Test(args) => args.save.is_none(),
+            _ => false,
+        };
         remote::choose(server.filter(|_| !is_about_local_files));
         match self {
-            Self::Store(_) | Self::Worker(_) | Self::Auth(_) => remote::refuse("this command"),
+            Self::Store(_) | Self::Worker(_) | Self::Auth(_) | Self::Tools(_) => remote::refuse("this command"),
+            Self::Test(_) => remote::refuse("`--save`"),
             Self::Runtime(args) if !args.only_looks() => remote::refuse("starting or stopping the runtime"),
             Self::Run(args) if args.foreground => remote::refuse("`--foreground`"),
             _ => Ok(()),
@@ -200,9 +196,15 @@ fn main() -> ExitCode {
     let mut definition =
         name.and_then(|name| Command::definition(name)).map_or_else(whole_definition, packs::app::rename);
     let words = params::words::set_apart(&definition, line);
+    let wants_json = words.iter().take_while(|word| *word != "--").any(|word| word == "--json");
     let parse = |matches| Ok((Cli::from_arg_matches(&matches)?, Command::from_arg_matches(&matches)?));
     let parsed = definition.try_get_matches_from_mut(words).and_then(parse);
-    let (Cli { json, server }, command) = parsed.unwrap_or_else(|error| error.exit());
+    let (Cli { json, server }, command) = parsed.unwrap_or_else(|error| {
+        if wants_json && error.use_stderr() {
+            context::print_error(&Failure::invalid(error.to_string().trim_start_matches("error: ").trim_end()));
+        }
+        error.exit()
+    });
     let launch = command.launch();
     // Starting threads is a good part of a short command's time.
     let builder =

@@ -272,3 +272,9 @@ fn a_short_flag_after_a_switch_is_told_where_to_go() {
     let order = ["run", guest("shop"), "order", "--customer", "Ann", "--confirm", "-d"];
     TestHome::new().plane(&order).exits(2).says("put that before `--confirm`");
 }
+
+#[test]
+fn a_mistyped_flag_is_told_in_json_too() {
+    let error = plane(&home(), "ls --json --bogus").exits(2).json()["error"].take();
+    assert!(error["message"].as_str().unwrap().contains("--bogus"), "{error}");
+}

@@ -77,3 +77,17 @@ fn a_command_gets_its_reply() {
     assert_eq!(plane(&home, "follow last").ok().json(), 6);
     plane(&home, "send last finish").exits(1).says("has ended");
 }
+
+#[test]
+fn no_word_of_a_command_or_a_reply_is_dropped() {
+    let (home, server) = (home(), TestServer::start(|_| Response::ok("real")));
+    home.detach(&["nodes.wasm", "keep_tally"]);
+    plane(&home, "send last --amount 3 add").exits(2).says("no command is named");
+    let url = server.url("/x");
+    home.plane(&["run", "nodes.wasm", "post_once", "--url", &url, "--allow-net", &url, "--wait", "--no-wait"]).exits(3);
+    plane(&home, "fork last --wait=false --no-wait").exits(3);
+    let id = text(&home.json(&["pending", "last"])[0]["id"]).to_owned();
+    plane(&home, &format!("answer {id} ok --status 500")).exits(2);
+    plane(&home, &format!("answer {id} -- -ERR")).ok();
+    assert_eq!(plane(&home, "follow last").ok().json(), "-ERR");
+}

@@ -181,3 +181,11 @@ fn a_key_does_not_give_the_run_of_another_plugin() {
     run("echo").ok();
     run("files").exits(1).says("of another plugin, `echo`");
 }
+
+#[test]
+fn the_last_of_a_switch_and_its_negation_counts() {
+    let home = home();
+    for (flags, to_go) in [("--no-to-go --to-go", true), ("--to-go --no-to-go", false)] {
+        assert_eq!(plane(&home, &format!("run nodes.wasm take_order --cups 1 {flags}")).ok().json()["to_go"], to_go);
+    }
+}

@@ -103,3 +103,17 @@ fn without_a_terminal_there_is_help() {
     plane(&home, "").exits(2).says("Usage: plane");
     plane(&home, "tui").exits(2).says("needs a terminal");
 }
+
+#[test]
+fn a_purge_in_a_tab_takes_only_its_run() {
+    let home = home();
+    for item in ["1", "2"] {
+        home.run(&["nodes.wasm", "pass_on", "--item", item]);
+    }
+    let mut ui = open(&home);
+    ui.type_in(":follow last\r");
+    ui.wait_to_see("result: 2");
+    ui.type_in(":purge --yes\r");
+    ui.wait_to_see("purged 1 run");
+    assert_eq!(home.json(&["show", "last"])["result"], 1);
+}

@@ -123,3 +123,12 @@ fn a_server_is_reached_over_https_only_with_a_trusted_certificate() {
     Running::start(&mut run).finish().exits(1).says("certificate");
     assert_eq!(Running::start(run.env("SSL_CERT_FILE", home.work.join("certificate.pem"))).finish().ok().json(), 5);
 }
+
+#[test]
+fn what_reads_the_local_home_is_refused_with_a_server() {
+    let home = offering("");
+    let (server, token) = (home.serve(), home.token("root", "admin"));
+    for args in [&["tools"][..], &["test", "--save", "last"]] {
+        plane(&server, &token, args).exits(2).says("does not work through a server");
+    }
+}

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{input, install, installed, pack};
 use crate::{
     projects::{building, pin_crates},
-    support::{Output, Response, Running, TestHome, TestServer, wait_for},
+    support::{Output, Response, Running, TestHome, TestServer, guest, wait_for},
 };
 
 /// A command in `bin/`. Dropping it stops its runtime.
@@ -149,4 +149,17 @@ fn erasing_a_text_searches_applications_too() {
     assert!(app.run(&["events", "last", "--json"]).ok().stdout.contains("zoe@"));
     assert_eq!(home.json(&["store", "erase", "--containing", "zoe@"])["runs"][0]["application"], "my-crm");
     assert!(!app.run(&["events", "last", "--json"]).ok().stdout.contains("zoe@"));
+}
+
+#[test]
+fn an_application_shows_a_request_as_it_was_made_and_is_its_own_target() {
+    let home = TestHome::new();
+    home.plane(&["install", guest("guests"), "--name", "myapp", "-y", "--command", "--bin-dir", "bin"]).ok();
+    let app = App(&home, "myapp");
+    app.run(&["run", "seek_approvals", "--action", "plane purge --yes", "--no-wait"]).exits(3);
+    let shown = app.run(&["pending", "--full"]).ok().stdout;
+    assert!(shown.contains("| plane purge --yes") && shown.contains("myapp approve"), "{shown}");
+    app.run(&["schedule", "add", "--replace", "nightly", "--tz", "UTC", "0 3 * * *", "pass_on", "--item", "1"]).ok();
+    app.run(&["hook", "start", "--signature", "github", "ordered", "take_order"]).ok();
+    assert_eq!(app.run(&["hook", "ls", "--json"]).ok().json()[0]["does"], "starts myapp take_order");
 }

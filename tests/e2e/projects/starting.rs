@@ -60,3 +60,12 @@ fn a_watch_outlives_a_broken_build_and_cancels_the_run_before() {
     watch.signal(Signal::INT);
     watch.finish().exits(130);
 }
+
+#[test]
+fn a_watch_ends_on_sigterm_during_a_run() {
+    let home = TestHome::new();
+    let watch = home.spawn(&["run", guest("guests"), "interview", "--watch", "--foreground"]);
+    watch.wait_for("What is your name?");
+    watch.signal(Signal::TERM);
+    watch.finish().exits(143);
+}

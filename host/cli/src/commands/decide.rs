@@ -117,7 +117,12 @@ impl Answer {
         let id = find_item(context, &self.id).await?;
         let items = context.call(&ListPending { run: Some(id.run.to_string()) }).await?;
         let is_proposal = items.iter().any(|item| item.id == id && item.kind == PendingKind::Proposal);
-        if let Some(reply) = self.value.as_deref().filter(|_| is_proposal) {
+        if is_proposal {
+            let given = Vec::from_iter(self.value.iter().chain(&self.words.last));
+            let ([reply], true) = (&given[..], self.words.mixed.is_empty()) else {
+                let failure = Failure::invalid(format!("{id} is a proposal, which takes one reply and no flags"));
+                return Err(Error::Usage(failure.hint(format!("write `plane answer {id} 'REPLY'`"))));
+            };
             let stand_in = Resolution::Happened(Some(contents(reply).map_err(Error::Usage)?.into()));
             return decide(context, vec![id], stand_in, "answered").await;
         }

@@ -40,6 +40,11 @@ impl Args {
     pub async fn run(self, context: &Context) -> Result {
         let (run, node) = (context.call(&FindRun(self.run)).await?, self.node.map(NodeId));
         let commands = context.call(&ListCommands { run, node }).await?;
+        if self.command.is_none() && !self.words.wants_help() && (self.input.is_some() || !self.words.all().is_empty())
+        {
+            let failure = Failure::invalid("no command is named");
+            return Err(Error::Usage(failure.hint("write `plane send RUN COMMAND --name value`")));
+        }
         let Some(name) = self.command.filter(|_| !self.words.wants_help()) else {
             let prefix = format!("plane send {run} ");
             return context.print(&commands, || commands.iter().flat_map(|command| describe_command(&prefix, command)));

@@ -32,7 +32,7 @@ pub struct Args {
     case: Option<String>,
     /// Make a case of a run that has ended, and try it. `--case` names it
     #[arg(long, value_name = "RUN")]
-    save: Option<String>,
+    pub save: Option<String>,
     /// Play the cases on this `.wasm`, in place of building the project
     #[arg(long, value_name = "FILE")]
     plugin: Option<PathBuf>,

@@ -33,12 +33,14 @@ pub async fn watch(context: &Context, target: &Path, once: impl AsyncFn(&mut Opt
             }
         });
         let ended = tokio::select! {
+            biased;
             ended = once(&mut live) => Some(ended),
             () = &mut edited => None,
+            () = signalled(SignalKind::terminate()) => return Err(Error::Exit(Error::TERMINATED)),
         };
         if let Some(ended) = ended {
             match ended {
-                Err(error @ Error::Exit(Error::INTERRUPTED)) => return Err(error),
+                Err(error @ Error::Exit(Error::INTERRUPTED | Error::TERMINATED)) => return Err(error),
                 Err(error) => _ = error.report(context.json),
                 Ok(()) => {}
             }

@@ -94,11 +94,13 @@ pub fn command_line() -> Vec<OsString> {
         (None, _) if at == 1 && tui::is_possible() => (0, &["tui"]),
         (None, _) => (0, &["list", "--commands"]),
         (Some("--help" | "-h" | "help"), None) => (1, &["list", "--commands"]),
-        // After the schedule's name and its cron line.
-        (Some("schedule"), Some("add")) if line.len() >= at + 4 => {
-            line.insert(at + 4, app.name.clone().into());
+        (Some("schedule"), Some("add")) | (Some("hook"), Some("start" | "notify")) => {
+            if let Some(place) = place_of_target(&line[at..]) {
+                line.insert(at + place, app.name.clone().into());
+            }
             return line;
         }
+        (Some("mcp"), _) => (1, &["mcp", &app.name]),
         (Some("--version" | "-V"), None) => (1, &["list", "--title"]),
         (Some("run"), _) => (1, &["run", &app.name]),
         (Some("inspect"), _) => (1, &["inspect", &app.name]),
@@ -107,6 +109,21 @@ pub fn command_line() -> Vec<OsString> {
     };
     line.splice(at..at + replaced, words.iter().map(OsString::from));
     line
+}
+
+/// Where the target goes in `words`, which start with a command and its subcommand. None if they end before that.
+fn place_of_target(words: &[OsString]) -> Option<usize> {
+    let root = crate::Command::definition(&words[0])?;
+    let command = root.find_subcommand(&words[0])?.find_subcommand(&words[1])?;
+    let mut place = 2;
+    for _ in command.get_positionals().take_while(|arg| arg.get_id() != "target") {
+        while let Some(flag) = words.get(place)?.to_str()?.strip_prefix("--") {
+            let known = command.get_arguments().find(|arg| arg.get_long() == Some(flag));
+            place += 1 + usize::from(known.is_some_and(|arg| arg.get_action().takes_values()));
+        }
+        place += 1;
+    }
+    Some(place)
 }
 
 /// Whether this process offers the command `name`.
@@ -122,16 +139,24 @@ pub fn rename(root: Command) -> Command {
     }
 }
 
-/// Advice to run `plane` would lead to another home, so an application gives its own name.
+/// Advice to run `plane` would lead to another home, so an application gives its own name. A guest's text, which
+/// stands behind a margin or its node's number, stays as it is.
 pub fn reword(text: &str) -> Cow<'_, str> {
     let Some(App { name, .. }) = current().filter(|_| text.contains("plane ")) else { return text.into() };
-    let mut text = text.replace(&format!("plane run {name} "), "plane run ").replace("plane run PLUGIN ", "plane run ");
-    for command in crate::Command::NAMES.iter().map(|name| name.to_lowercase()).filter(|name| offers(name)) {
-        for end in [' ', '`'] {
-            text = text.replace(&format!("plane {command}{end}"), &format!("{name} {command}{end}"));
+    let reword_line = |line: &str| {
+        if console::strip_ansi_codes(line).trim_start().starts_with(['|', '#']) {
+            return line.to_owned();
         }
-    }
-    text.into()
+        let mut line =
+            line.replace(&format!("plane run {name} "), "plane run ").replace("plane run PLUGIN ", "plane run ");
+        for command in crate::Command::NAMES.iter().map(|name| name.to_lowercase()).filter(|name| offers(name)) {
+            for end in [' ', '`'] {
+                line = line.replace(&format!("plane {command}{end}"), &format!("{name} {command}{end}"));
+            }
+        }
+        line
+    };
+    text.split_inclusive('\n').map(reword_line).collect()
 }
 
 /// List the nodes that `run` can start, with their parameters

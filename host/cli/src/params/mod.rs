@@ -106,6 +106,9 @@ fn group<'a>(schema: Schema<'a>, words: &'a [String], other_flags: &[String]) ->
         if index == given.len() {
             given.push(Given { flag, path, schema, values: Vec::new() });
         }
+        if matches!(schema.shape(), Shape::Switch) {
+            given[index].values.clear();
+        }
         given[index].values.extend(attached);
         current = attached.is_none().then_some(index);
     }
@@ -135,7 +138,7 @@ fn find<'a>(root: Schema<'a>, name: &str, other_flags: &[String]) -> Result<(Vec
 fn unknown(name: &str, within: &[String], fields: &[Field], other_flags: &[String]) -> Failure {
     let prefix: String = within.iter().map(|name| format!("{name}.")).collect();
     let own: Vec<String> = fields.iter().map(|field| format!("{prefix}{}", &field.flag()[2..])).collect();
-    let nearest = suggest(name, own.iter().chain(other_flags).map(String::as_str));
+    let nearest = suggest(name, own.iter().chain(other_flags).map(String::as_str).filter(|flag| *flag != name));
     let hint = match nearest.strip_prefix("did you mean `") {
         Some(rest) => format!("did you mean `--{rest}"),
         None if own.is_empty() => "it takes no parameters; see `--help`".into(),

@@ -98,7 +98,10 @@ impl Screen {
         }
         let definition = crate::Command::definition(name.as_ref());
         let command = definition.as_ref().and_then(|root| root.find_subcommand(&name));
-        let takes_run = command.and_then(|it| it.get_positionals().next()).is_some_and(|it| it.get_id() == "run");
+        // `purge` and `clear` take a list, and without one every run.
+        let names_none = words.iter().skip(1).all(|word| word.starts_with('-'));
+        let first = command.and_then(|it| it.get_positionals().next());
+        let takes_run = first.is_some_and(|it| it.get_id() == "run" || (it.get_id() == "named" && names_none));
         if let Some(run) = self.run().filter(|_| takes_run && words.get(1).is_none_or(|word| word.starts_with('-'))) {
             words.insert(1, run.to_string());
         }
