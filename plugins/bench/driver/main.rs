@@ -1,4 +1,4 @@
-//! Measures plane, and its peers beside it. `docs/performance.md` has the method.
+//! Measures plane, and its peers beside it. `docs/benchmarks.md` has the method.
 //!
 //! Invariant: every sample comes from a fresh home with default settings, and every result is checked.
 
