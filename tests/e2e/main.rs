@@ -13,6 +13,7 @@ mod growth;
 mod http;
 mod js;
 mod layout;
+mod limits;
 mod models;
 mod network;
 mod packs;

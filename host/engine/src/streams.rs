@@ -113,3 +113,14 @@ impl Tray {
         Some(tokens)
     }
 }
+
+#[test]
+fn a_reply_ends_early_for_a_follower_with_16_mib_unread() {
+    let (streams, piece) = (Streams::default(), "x".repeat(1 << 20));
+    let tray = streams.subscribe();
+    (0..20).for_each(|_| streams.add(NodeId::ROOT, 1, &piece));
+    let unread = tray.take_before(2).unwrap();
+    assert_eq!((unread.text.len(), unread.last), (MOST_BYTES_UNREAD + piece.len(), true));
+    streams.add(NodeId::ROOT, 1, &piece);
+    assert_eq!((streams.end(1), tray.first_call()), (21 << 20, None));
+}

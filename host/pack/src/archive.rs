@@ -81,6 +81,9 @@ pub fn read(file: &[u8], room: &mut u64) -> Result<(PublicKey, Contents), Failur
         let mut entry = entry.map_err(damaged)?;
         let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
         let refused = |why| Failure::invalid(format!("the pack holds `{}`, which {why}", shorten(&path, 100)));
+        if path.len() > LONGEST_PATH {
+            return Err(refused("is a path of more than 1,000 bytes").hint("shorten its names, or nest it less"));
+        }
         if !stays_inside(&path) {
             return Err(refused("is not a path inside it"));
         }
@@ -121,7 +124,6 @@ fn verify(file: &[u8]) -> Result<PublicKey, Failure> {
 }
 
 fn stays_inside(path: &str) -> bool {
-    path.len() <= LONGEST_PATH
-        && !path.contains(|it: char| it == '\\' || it == char::REPLACEMENT_CHARACTER || it.is_control())
+    !path.contains(|it: char| it == '\\' || it == char::REPLACEMENT_CHARACTER || it.is_control())
         && path.split('/').all(|name| !matches!(name, "" | "." | ".."))
 }

@@ -17,12 +17,13 @@ use toml::Spanned;
 
 use crate::{
     io_failure,
-    pack::About,
+    pack::{About, LARGEST_ABOUT},
     read_text,
     request::{Kind, Request},
 };
 
 pub const FILE: &str = "plane.toml";
+const LONGEST_NAME: usize = 60;
 
 #[derive(Debug, Default)]
 pub struct Manifest {
@@ -83,6 +84,10 @@ impl Manifest {
     /// A project need not have one.
     pub fn read(directory: &Path) -> Result<Self, Failure> {
         let file = directory.join(FILE);
+        if file.metadata().is_ok_and(|found| found.len() > LARGEST_ABOUT as u64) {
+            return Err(Failure::invalid(format!("`{}` is larger than 1 MiB", file.display()))
+                .hint("put large data in a file, and list that under `data`"));
+        }
         let Some(text) = read_text(&file)? else { return Ok(Self::default()) };
         let at = |offset: usize, failure: Failure| {
             let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
@@ -192,17 +197,16 @@ pub fn check_name(name: &str) -> Result<(), Failure> {
         return Ok(());
     }
     Err(Failure::invalid(format!("{:?} cannot name a plugin", shorten(name, 100)))
-        .hint(format!("use ASCII letters, digits, `_` and `-`, as in `{}`", name_from(name))))
+        .hint(format!("use up to {LONGEST_NAME} ASCII letters, digits, `_` and `-`, as in `{}`", name_from(name))))
 }
 
 /// The nearest name that every language takes for a package.
 pub fn name_from(text: &str) -> String {
-    const LONGEST: usize = 60;
     let words = text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(|word| !word.is_empty());
     let mut name = words.collect::<Vec<_>>().join("-");
     if !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
         name.insert_str(0, "plugin-");
     }
-    name.truncate(LONGEST);
+    name.truncate(LONGEST_NAME);
     name.trim_end_matches('-').into()
 }

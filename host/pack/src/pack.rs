@@ -23,7 +23,7 @@ use crate::{
 };
 
 const ABOUT_FILE: &str = "pack.json";
-const LARGEST_ABOUT: usize = 1 << 20;
+pub(crate) const LARGEST_ABOUT: usize = 1 << 20;
 const MOST_REQUESTS: usize = 100;
 /// With those of all its dependencies.
 const MOST_PLUGINS: usize = 64;

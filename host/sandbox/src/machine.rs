@@ -22,9 +22,9 @@ const BACKTRACE_FRAMES: usize = 20;
 
 /// The most that one plugin may need. The pool has this much beyond its slots, so that a sandbox
 /// that is alone always fits.
-const MOST_MEMORIES: u32 = 16;
-const MOST_TABLES: u32 = 64;
-const MOST_MODULES: u32 = 512;
+pub const MOST_MEMORIES: u32 = 16;
+pub const MOST_TABLES: u32 = 64;
+pub const MOST_MODULES: u32 = 512;
 /// What Python and JavaScript plugins need.
 pub const USUAL_TABLES: u32 = 4;
 

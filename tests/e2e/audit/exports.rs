@@ -13,9 +13,11 @@ use super::{CUSTOMER, all_events, child_of, file_holds, order, order_args, text,
 use crate::support::{Response, TestHome, TestServer, full, guest, repository};
 
 const START: usize = 14;
+const END_FRAME: usize = 5 + 32;
 const BATCH: u8 = 2;
 pub const CHUNK: u8 = 3;
 pub const PLUGIN: u8 = 4;
+const SEAL: u8 = 5;
 
 type Frame = (u8, Vec<u8>);
 
@@ -187,6 +189,19 @@ fn a_bad_export_is_refused_with_the_place() {
     home.plane(&["export", "last", "-o", home.path.join("plane.db").to_str().unwrap()])
         .exits(1)
         .says("inside plane's home");
+}
+
+#[test]
+fn an_export_has_limits_on_its_frames_and_its_seals() {
+    let home = TestHome::new();
+    let file = exported_order(&home);
+    let mut sealed = file[..file.len() - END_FRAME].to_vec();
+    sealed.extend([SEAL, 0, 0, 0, 0].repeat(1001));
+    let announced = [&file[..START + 1], &((512_u32 << 20) + 1).to_le_bytes()].concat();
+    for (bytes, why) in [(sealed, "more than 1,000 seals"), (announced, "limit of 512 MiB")] {
+        let found = home.plane(&["verify", &home.write("bad.plane", bytes)]).exits(1);
+        assert!(found.stdout.contains(why) || found.stderr.contains(why), "no `{why}` in {found:?}");
+    }
 }
 
 #[test]

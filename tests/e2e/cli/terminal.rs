@@ -68,6 +68,8 @@ fn plain_text_answers_a_question() {
     let home = home();
     let mut run = attach(&home, &["interview"]);
     run.wait_for("What is your name?");
+    run.type_in(&format!("{}\n", "x".repeat(5000)));
+    run.wait_for("at most 4095 bytes");
     run.type_in("Ada Lovelace\n");
     run.wait_for("--city <TEXT>");
     run.type_in("--floor 2\n");

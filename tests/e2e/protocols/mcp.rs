@@ -104,6 +104,21 @@ fn the_python_client_works_in_both_versions_on_both_transports() {
 }
 
 #[test]
+fn a_session_has_a_thousand_subscriptions() {
+    let home = home("");
+    let mut process = Session::open(&home, &[]).process;
+    let mut send = |id: usize, method: &str, params: Value| {
+        process.type_in(&format!("{}\n", json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })));
+    };
+    let client = json!({ "name": "test", "version": "1" });
+    send(0, "initialize", json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client }));
+    (1..=1001).for_each(|id| send(id, "resources/subscribe", json!({ "uri": format!("test://template/{id}/data") })));
+    let printed = wait_for("the replies", || Some(process.stdout()).filter(|it| it.matches('\n').count() == 1002));
+    let errors = Vec::from_iter(printed.lines().filter(|line| line.contains("\"error\"")));
+    assert!(matches!(errors[..], [only] if only.contains("at most 1000 subscriptions")), "{errors:?}");
+}
+
+#[test]
 fn only_the_entry_is_offered_unless_the_operator_says_more() {
     let (home, desk) = (TestHome::new(), guest("desk"));
     let own = ["list_runs", "follow_run", "explain_run", "start_run", "answer_question", "cancel_run"];

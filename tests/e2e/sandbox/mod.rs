@@ -15,7 +15,7 @@ use crate::support::{TestHome, guest_for};
 const TARGETS: [&str; 2] = ["wasm32-wasip2", "wasm32-wasip1"];
 
 /// A program of `tests/commands`.
-fn command_for(name: &str, target: &str) -> String {
+pub fn command_for(name: &str, target: &str) -> String {
     Path::new(guest_for("commands", target)).with_file_name(format!("{name}.wasm")).to_str().unwrap().into()
 }
 

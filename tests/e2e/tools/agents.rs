@@ -145,6 +145,17 @@ fn cancelling_reaches_a_task_that_waits_for_its_answer() {
 }
 
 #[test]
+fn cancelling_reaches_the_newest_thousand_tasks() {
+    let (home, n) = (TestHome::new(), if crate::support::full() { 1001 } else { 3 });
+    let asking = agent("/", |method, _| task(method, "INPUT_REQUIRED", "Which?"));
+    let flags = ["--url", &asking.url(""), "--n", &n.to_string(), "--allow-agent", &asking.url(""), "--no-wait"];
+    home.plane(&[&["run", guest("guests"), "agent_leave_waiting"], &flags[..]].concat()).exits(3);
+    home.plane(&["cancel", "last"]).ok();
+    home.wait_for_status("last", "cancelled");
+    assert_eq!(sent(&asking, "CancelTask").len(), n.min(1000));
+}
+
+#[test]
 fn a_file_that_is_no_card_is_not_passed_on() {
     let (home, host) = (TestHome::new(), TestServer::start(|_| Response::ok(r#"{"name": "payroll"}"#)));
     let url = host.url("/private/staff.json");

@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde_json::{Map, json};
 
 use super::{call, home_with, pending, result, start};
 use crate::support::{Response, TestHome, TestServer, wait_until};
@@ -71,4 +71,29 @@ fn chatter_is_passed_over_and_a_flood_is_cut_off() {
         call(&home, "box/repeat", &json!({ "text": text }), &[]).exits(1).says(problem);
     }
     assert_eq!(call(&home, "box/chatter", &json!({ "a": 1 }), &[]).ok().json(), json!({ "a": 1 }));
+}
+
+#[test]
+fn a_list_of_tools_and_a_set_of_questions_must_end() {
+    let server = TestServer::start(|request| {
+        let (message, form) = (request.json(), json!({ "type": "object", "properties": {} }));
+        let question = json!({ "method": "elicitation/create", "params": { "message": "?", "requestedSchema": form } });
+        let questions = Map::from_iter((0..65).map(|key| (key.to_string(), question.clone())));
+        let mut result = match message["method"].as_str().unwrap() {
+            "server/discover" => json!({ "supportedVersions": ["2026-07-28"], "capabilities": { "tools": {} } }),
+            "tools/list" if request.path == "/endless" => json!({ "tools": [], "nextCursor": "more" }),
+            "tools/list" => {
+                json!({ "tools": [{ "name": "b", "inputSchema": form, "annotations": { "readOnlyHint": true } }] })
+            }
+            _ => json!({ "resultType": "input_required", "inputRequests": questions }),
+        };
+        (result["ttlMs"], result["cacheScope"]) = (0.into(), "private".into());
+        result.as_object_mut().unwrap().entry("resultType").or_insert("complete".into());
+        Response::json(&json!({ "jsonrpc": "2.0", "id": message["id"], "result": result }))
+    });
+    let home = TestHome::new();
+    for (path, problem) in [("/endless", "within 1000 pages"), ("/curious", "65 questions at once, and may ask 64")] {
+        home.configure(&format!("tools.a.url = '{}'", server.url(path)));
+        call(&home, "a/b", &json!({}), &[]).exits(1).says(problem);
+    }
 }

@@ -83,6 +83,14 @@ fn a_session_has_its_tokens_roles_and_serves_only_the_page() {
 }
 
 #[test]
+fn a_hundred_and_first_session_ends_the_oldest() {
+    let home = TestHome::new();
+    let (served, token) = (home.serve(), home.token("ada", "view"));
+    let cookies = Vec::from_iter((0..101).map(|_| sign_in(&served, &token)));
+    assert_eq!([0, 1, 100].map(|at| served.send("GET", "/", &[("Cookie", &cookies[at])], b"").status), [303, 200, 200]);
+}
+
+#[test]
 fn the_manuals_commands_work() {
     let home = TestHome::new();
     let _served = home.serve();

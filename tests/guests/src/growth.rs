@@ -1,8 +1,9 @@
 //! Nodes whose size in one direction is `n`, and which give `n`.
 
-use std::fs;
+use std::{fs, time::Duration};
 
 use plane::{Raw, Result, Retry, Value, call, ensure, http, report, schemas, spawn, step};
+use wasip2::http::types::{Fields, OutgoingRequest};
 
 #[plane::node]
 fn count_one(value: u64) -> u64 {
@@ -114,7 +115,7 @@ fn pass_through_file(n: usize, path: String) -> Result<usize> {
 /// Gives `n` after a child has failed that many times.
 #[plane::node]
 fn outlast_failures(n: u32) -> Result<u32> {
-    let retry = Retry::attempts(n).delay(std::time::Duration::from_millis(5));
+    let retry = Retry::attempts(n).delay(Duration::from_millis(5));
     ensure!(step(refuse_to_work, ()).retry(retry).call().is_err(), "it worked");
     Ok(n)
 }
@@ -137,11 +138,15 @@ fn overdo(what: String, n: usize) -> Result<Value> {
     match what.as_str() {
         "label" => step(count_one, 0_u64).label(text()).call().map(Value::from),
         "grants" => step(count_one, 0_u64).grants(vec!["env=A"; n]).call().map(Value::from),
+        "grant" => step(count_one, 0_u64).grants([format!("env={}", text())]).call().map(Value::from),
         "nesting" => Ok((0..n).fold(Value::Null, |inner, _| vec![inner].into())),
         "failure" => plane::bail!("{}", text()),
         "question" => plane::ask(text()).map(Value::from),
         "child-runs" if n > 0 => step(overdo, (what, n - 1)).own_run().call(),
         "path" => Ok(fs::write(format!("/tmp/{}", text()), "").map(|()| Value::Null)?),
+        "headers" => Ok(Fields::from_list(&[("a".into(), text().into())]).is_ok().into()),
+        "url" => Ok(OutgoingRequest::new(Fields::new()).set_path_with_query(Some(&text())).is_ok().into()),
+        "waits" => (0..n).try_for_each(|_| plane::sleep(Duration::from_secs(3600))).map(|()| Value::Null),
         _ => Ok(Value::Null),
     }
 }

@@ -45,3 +45,10 @@ fn agent_send(url: String, text: String, data: Option<Value>) -> Result<Value> {
     }
     Ok(json!({ "text": answer.text, "data": answer.data }))
 }
+
+/// Begins `n` tasks, answers none, and waits for a person.
+#[plane::node]
+fn agent_leave_waiting(url: String, n: usize) -> Result<String> {
+    (0..n).try_for_each(|number| agents::send(&url, number.to_string()).map(drop))?;
+    plane::ask("Go on?")
+}

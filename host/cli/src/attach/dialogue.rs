@@ -73,7 +73,8 @@ impl<'a> Dialogue<'a> {
         let line = String::from_utf8_lossy(typed);
         let said = match line.trim() {
             _ if typed.len() > LONGEST_LINE => {
-                Err(Failure::invalid("the line is too long for a terminal").hint("use `plane answer` or `plane send`"))
+                let problem = format!("a line on a terminal has at most {LONGEST_LINE} bytes, with its end");
+                Err(Failure::invalid(problem).hint("use `plane answer` or `plane send`"))
             }
             "" => Ok(None),
             line => match line.strip_prefix('/') {

@@ -121,8 +121,13 @@ fn group<'a>(schema: Schema<'a>, words: &'a [String], other_flags: &[String]) ->
 fn find<'a>(root: Schema<'a>, name: &str, other_flags: &[String]) -> Result<(Vec<String>, Schema<'a>), Failure> {
     let plain = |name: &str| name.replace(['-', '_'], "").to_lowercase();
     let whole = root.fields().iter().any(|field| field.name == name);
+    let parts = if whole { vec![name] } else { name.split('.').collect() };
+    if parts.len() > DEEPEST_FLAG {
+        let problem = format!("`--{}`: a dotted flag has at most {DEEPEST_FLAG} parts", shorten(name, 60));
+        return Err(Failure::invalid(problem).hint("give what lies deeper as JSON"));
+    }
     let (mut path, mut schema) = (Vec::new(), root);
-    for part in name.splitn(if whole { 1 } else { DEEPEST_FLAG }, '.') {
+    for part in parts {
         let fields = schema.fields();
         let exact = fields.iter().find(|field| field.name == part);
         let (key, inner) = match exact.or_else(|| fields.iter().find(|field| plain(field.name) == plain(part))) {

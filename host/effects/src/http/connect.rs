@@ -41,7 +41,7 @@ use super::proxy::Via;
 const HEAD_START: Duration = Duration::from_millis(250);
 /// A model may think for minutes, and a NAT forgets a connection that is silent for as long.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
-const MOST_RESPONSE_HEADERS: usize = 256;
+pub(super) const MOST_RESPONSE_HEADERS: usize = 256;
 
 #[async_trait]
 pub trait Resolver: Send + Sync {

@@ -20,7 +20,7 @@ use tokio::time::Instant;
 use super::{
     Client,
     body::Body,
-    connect::{Connection, Route, explain},
+    connect::{Connection, MOST_RESPONSE_HEADERS, Route, explain},
     deadline::Deadline,
     request::HOP_HEADERS,
 };
@@ -108,7 +108,13 @@ impl Client {
                 Ok(response) => return Ok((connection, response)),
                 Err(error) => error,
             };
-            let failure = no_reply(Failure::error(explain(error.error())));
+            let failure = match error.error().is_parse_too_large() {
+                true => Failure::error(format!(
+                    "the reply from {} has more than {MOST_RESPONSE_HEADERS} headers, or over 408 KiB of them",
+                    route.origin
+                )),
+                false => no_reply(Failure::error(explain(error.error()))),
+            };
             // hyper hands a request back only if it has written none of it.
             request = match error.take_message() {
                 None => return Err(Fault::Lost(failure)),

@@ -94,7 +94,9 @@ impl Draft {
 
     pub fn check_size(&self) -> Result<(), Setback> {
         match self.calls.len().max(self.opaque.len()) > MOST_PARTS {
-            true => Err(Setback::malformed(format_args!("it has more than {MOST_PARTS} parts"))),
+            true => {
+                Err(Setback::malformed(format_args!("it has more than {MOST_PARTS} tool calls or blocks of reasoning")))
+            }
             false => Ok(()),
         }
     }

@@ -7,7 +7,7 @@ use std::{
     fs::File,
     io::{self, Read},
     path::Path,
-    process::{Command, Output, Stdio},
+    process::{Command, ExitStatus, Stdio},
     time::Duration,
 };
 
@@ -16,6 +16,7 @@ use plane_graph::{
     grants::{SecretGrant, SecretSource},
 };
 use serde::{Deserialize, Serialize};
+use tokio::io::AsyncReadExt;
 
 /// A shorter one could not be scrubbed from replies without mangling them.
 const SHORTEST: usize = 4;
@@ -63,7 +64,7 @@ pub(crate) fn resolve_for_user(grant: &SecretGrant) -> Result<SecretValue, Failu
         SecretSource::File(path) => from_file(path),
         SecretSource::Command { line, directory } => {
             let prompts = || if io::IsTerminal::is_terminal(&io::stdin()) { Stdio::inherit() } else { Stdio::null() };
-            from_output(shell(line, directory).stdin(prompts()).stderr(Stdio::inherit()).output())
+            from_output(output_for_user(shell(line, directory).stdin(prompts())))
         }
     };
     value.map_err(|why| {
@@ -83,9 +84,7 @@ pub(super) async fn resolve_unattended(grant: &SecretGrant) -> Result<SecretValu
             tokio::task::spawn_blocking(move || from_file(&path)).await.map_err(|error| error.to_string())?
         }
         SecretSource::Command { line, directory } => {
-            let mut command = tokio::process::Command::from(shell(&line, &directory));
-            let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
-            let output = tokio::time::timeout(COMMAND_TIME, output).await;
+            let output = tokio::time::timeout(COMMAND_TIME, output_unattended(shell(&line, &directory))).await;
             from_output(output.map_err(|_| format!("its command did not end within {COMMAND_TIME:?}"))?)
         }
     }
@@ -100,15 +99,40 @@ fn from_file(path: &Path) -> Result<SecretValue, String> {
 
 fn shell(line: &str, directory: &Path) -> Command {
     let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(line).current_dir(directory);
+    command.arg("-c").arg(line).current_dir(directory).stdout(Stdio::piped());
     command
 }
 
-fn from_output(output: io::Result<Output>) -> Result<SecretValue, String> {
+/// A command is stopped once it has printed more than a secret can be, since it may never end.
+fn output_for_user(command: &mut Command) -> io::Result<(ExitStatus, Vec<u8>)> {
+    let (mut child, mut printed) = (command.spawn()?, Vec::new());
+    if let Some(stdout) = child.stdout.take() {
+        stdout.take(LONGEST as u64 + 1).read_to_end(&mut printed)?;
+    }
+    if printed.len() > LONGEST {
+        child.kill()?;
+    }
+    Ok((child.wait()?, printed))
+}
+
+/// The same, with nobody to read its complaints.
+async fn output_unattended(command: Command) -> io::Result<(ExitStatus, Vec<u8>)> {
+    let (mut command, mut printed) = (tokio::process::Command::from(command), Vec::new());
+    let mut child = command.stdin(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).spawn()?;
+    if let Some(stdout) = child.stdout.take() {
+        stdout.take(LONGEST as u64 + 1).read_to_end(&mut printed).await?;
+    }
+    if printed.len() > LONGEST {
+        child.start_kill()?;
+    }
+    Ok((child.wait().await?, printed))
+}
+
+fn from_output(output: io::Result<(ExitStatus, Vec<u8>)>) -> Result<SecretValue, String> {
     match output.map_err(|error| format!("its command did not start: {error}"))? {
-        Output { status, stdout, .. } if status.success() => {
-            SecretValue::new(&stdout).map_err(|why| format!("what its command printed is no use, as {why}"))
+        (status, printed) if status.success() || printed.len() > LONGEST => {
+            SecretValue::new(&printed).map_err(|why| format!("what its command printed is no use, as {why}"))
         }
-        Output { status, .. } => Err(format!("its command failed with {status}")),
+        (status, _) => Err(format!("its command failed with {status}")),
     }
 }

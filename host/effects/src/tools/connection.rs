@@ -131,7 +131,8 @@ impl Connection {
                 return Ok(self.catalogue.lock().insert((Instant::now(), tools.into())).1.clone());
             }
         }
-        Err(Fault::new(Kind::Unclear, "its list of tools does not end"))
+        let most = format!("{MOST_PAGES} pages and {} MiB", LARGEST_MESSAGE >> 20);
+        Err(Fault::new(Kind::Unclear, format!("its list of tools does not end within {most}")))
     }
 
     fn tool(&self, listed: &Value) -> Option<(String, Tool)> {

@@ -128,7 +128,10 @@ impl Exchange {
                 1..=MOST_QUESTIONS_AT_ONCE => {
                     return Ok(ToolReply::Asks(Inquiry { questions, thread: Thread::State(state) }));
                 }
-                count => return Err(Fault::new(Kind::Unclear, format!("it asks {count} questions at once"))),
+                count => {
+                    let problem = format!("it asks {count} questions at once, and may ask {MOST_QUESTIONS_AT_ONCE}");
+                    return Err(Fault::new(Kind::Unclear, problem));
+                }
             }
             let mut params = self.params();
             params.request_state = state;

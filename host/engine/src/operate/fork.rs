@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use plane_graph::{
-    Failure, Json, NodeId, RunId, Seq,
+    Failure, FailureKind, Json, NodeId, RunId, Seq,
     description::NodeType,
     effect::Class,
     event::{Birth, Event, Fork, Kind, Launch, Origin, Payload, Pin, Settings},
@@ -164,6 +164,10 @@ impl Engine {
     ) -> Result<Forked, Failure> {
         let (log, at) = (&original.log, new.at.unwrap_or(NodeId::ROOT));
         let (mut events, state) = events_through(log, at, original.state.cuts.len()).await?;
+        if state.cuts.len() >= u16::MAX.into() {
+            let problem = format!("run {} is the last of {} forks of forks", log.run(), u16::MAX);
+            return Err(Failure::new(FailureKind::Limit, problem).hint("fork it without `--at`"));
+        }
         let builds = named_builds(&state, &new.with)?;
         let mut seeds = vec![log.value(0).await?];
         for cut in &state.cuts {

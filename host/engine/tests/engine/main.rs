@@ -3,6 +3,7 @@
 mod cancelling;
 mod forks;
 mod growth;
+mod limits;
 mod recovery;
 mod retries;
 mod rig;

@@ -5,6 +5,7 @@ use plane_graph::key::Key;
 use plane_pack::{
     archive,
     pack::{About, Pack, PackFile},
+    request::{Kind, Request},
 };
 use proptest::prelude::*;
 use tar::{EntryType, Header};
@@ -63,6 +64,29 @@ fn names_and_nesting_are_checked_on_reading() {
         Pack { dependencies, ..small(&format!("p{depth}")) }.sign(&key()).map(|file| vec![file])
     });
     assert!(nested.unwrap_err().message.contains("dependencies 8 deep"));
+}
+
+#[test]
+fn a_pack_past_a_limit_is_told_which() {
+    let request =
+        |length| Request { kind: Kind::Read, what: "a".repeat(length), reason: "To read".into(), optional: false };
+    let with = |change: &dyn Fn(&mut Pack)| {
+        let mut pack = small("tool");
+        change(&mut pack);
+        pack.sign(&key()).unwrap_err().message
+    };
+    let wasm = &small("tool").plugins["tool"];
+    for (refusal, limit) in [
+        (with(&|it| it.data.extend((0..9_999).map(|name| (name.to_string(), "".into())))), "more than 10000 files"),
+        (with(&|it| it.data = [("a".repeat(996), "".into())].into()), "more than 1,000 bytes"),
+        (with(&|it| it.about.config = Some("x".repeat(1 << 20).into())), "over 1 MiB"),
+        (with(&|it| it.about.grants = Some(vec![request(1); 101])), "at most 100 requests"),
+        (with(&|it| it.about.grants = Some(vec![request(501)])), "over 500 bytes"),
+        (with(&|it| it.plugins.extend((0..64).map(|name| (format!("p{name}"), wasm.clone())))), "at most 64 plugins"),
+        (PackFile::read(vec![0; (256 << 20) + 1].into(), "tool").unwrap_err().message, "at most 256 MiB"),
+    ] {
+        assert!(refusal.contains(limit), "no `{limit}` in {refusal}");
+    }
 }
 
 #[test]

@@ -59,7 +59,7 @@ async fn compile(mut wasm: Vec<u8>) -> Result<(Description, Vec<u8>), Failure> {
         wasm = preview1::wrap(&wasm)?;
     }
     let machine = Machine::new(1, u64::MAX)?;
-    let component = Component::from_binary(&machine.engine, &wasm).map_err(diagnose::unusable)?;
+    let component = Component::from_binary(&machine.engine, &wasm).map_err(diagnose::uncompilable)?;
     let program = Program::new(machine.clone(), &component, Description::default())?;
     // What an interpreter offers depends on its source, and its code is cached without that.
     let mut description = if interpreter_size.is_some() { Description::default() } else { describe(&program).await? };

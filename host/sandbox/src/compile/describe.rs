@@ -54,15 +54,22 @@ pub async fn describe(program: &Program) -> Result<Description, Failure> {
     let mut limits = Limits::default();
     LIMITS.into_iter().for_each(|(limit, amount)| limits.set(limit, amount));
     let only_describe = "`describe` should only return the plugin's description; do the work in a node";
-    let failure = match program.describe(blank_job(limits), Arc::new(Nowhere::default())).await {
+    let host = Arc::new(Nowhere::default());
+    let failure = match program.describe(blank_job(limits), host.clone()).await {
         None => return Ok(command()),
-        Some(Exit::Done(text)) => return read(&text.0).map_err(|failure| failure.context("the plugin's description")),
+        Some(Exit::Done(text)) => match limits.check(Limit::Value, text.0.len() as u64) {
+            Ok(()) => return read(&text.0).map_err(|failure| failure.context("the plugin's description")),
+            Err(failure) => failure,
+        },
         // An SDK found a fault in the author's source, and has said what to do.
         Some(Exit::Failed(failure)) if failure.kind == FailureKind::Invalid && failure.hint.is_some() => {
             return Err(failure);
         }
         Some(Exit::Failed(failure)) => failure,
-        Some(Exit::Halted | Exit::Crowded | Exit::Next(_)) => Failure::invalid("it waits, or makes calls without end"),
+        Some(_) if host.calls.load(Relaxed) > MOST_CALLS => {
+            Failure::new(FailureKind::Limit, format!("it makes more than {MOST_CALLS} calls"))
+        }
+        Some(Exit::Halted | Exit::Crowded | Exit::Next(_)) => Failure::invalid("it waits"),
     };
     Err(failure.context("the plugin's `describe` failed").hint(only_describe))
 }

@@ -2,14 +2,17 @@
 
 use std::fmt::Display;
 
-use plane_graph::{Failure, text::shorten};
+use plane_graph::{Failure, FailureKind, text::shorten};
 use wasmparser::{Parser, Payload};
 use wasmtime::{
     Engine, Error,
     component::{Component, types::ComponentItem},
 };
 
-use crate::machine::Machine;
+use crate::{
+    machine::{MOST_MEMORIES, MOST_MODULES, MOST_TABLES, Machine},
+    memory::MOST_TABLE_ELEMENTS,
+};
 
 pub const BUILD_FOR_WASI: &str = "build it for WASI: the target `wasm32-wasip2`, or `GOOS=wasip1 GOARCH=wasm` in Go";
 pub const EXPORT_AN_ENTRY: &str = "write its nodes with a plane SDK, or build a program with a `main`";
@@ -65,6 +68,21 @@ pub fn brief(text: impl Display) -> String {
 pub fn unusable(error: impl Display) -> Failure {
     Failure::invalid(format!("the plugin cannot be compiled: {}", brief(error)))
         .hint("build it again, without threads, exceptions, garbage collection or 64-bit memory")
+}
+
+/// Wasmtime tells its pool's limits from other errors only in words.
+pub fn uncompilable(error: Error) -> Failure {
+    let cause = error.root_cause().to_string();
+    if !["exceeds the configured maximum", "exceeds the per-instance limit", "exceeds the limit"]
+        .iter()
+        .any(|words| cause.contains(words))
+    {
+        return unusable(error);
+    }
+    Failure::new(FailureKind::Limit, format!("the plugin does not fit a sandbox: {}", brief(cause))).hint(format!(
+        "split it: one has at most {MOST_MEMORIES} memories, {MOST_TABLES} tables of {MOST_TABLE_ELEMENTS} elements \
+         and {MOST_MODULES} module instances"
+    ))
 }
 
 fn unversioned(name: &str) -> &str {

@@ -1,6 +1,9 @@
 //! Files that cannot be run, and the cache of those that can.
 
-use std::fs;
+use std::{
+    fs,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use plane_graph::{Digest, Failure, FailureKind, seam::Sandbox};
 use plane_sandbox::{Compiler, Options, Wasm};
@@ -69,6 +72,47 @@ async fn a_bad_description_is_refused() {
     assert_refused(&reactor_describing("unreachable", "", ECHO), "`describe` failed", "in a node").await;
     let greedy = reactor_describing("(memory.grow (i32.const 10000))", "", ECHO);
     assert_refused(&greedy, "over the `memory` limit", "in a node").await;
+}
+
+#[tokio::test]
+async fn a_plugin_past_a_limit_is_told_which() {
+    let instances = |item: &str, count| {
+        wat(&format!("(component (core module $m {item}) {})", "(core instance (instantiate $m))".repeat(count)))
+    };
+    for (wasm, most) in [
+        (command(&"(memory 0)".repeat(16), ""), "of 16"),
+        (instances("(memory 0)", 17), "of 16"),
+        (instances("(table 0 funcref)", 65), "of 64"),
+        (instances("", 513), "of 512"),
+        (instances("(table 500001 funcref)", 1), "of 500000"),
+    ] {
+        assert_refused(&wasm, most, "at most 16 memories").await;
+    }
+    assert_refused(&vec![0; (256 << 20) + 1], "larger than 256.0 MiB", "split it").await;
+
+    let long = format!(r#"{{"name": "{}", "nodes": [{{"name": "x"}}]}}"#, "n".repeat(101));
+    assert_refused(&reactor(&long, "", ECHO), "cannot name a plugin", "1 to 100 letters").await;
+    let wordy = "(drop (memory.grow (i32.const 100))) (i32.store (i32.const 4) (i32.const 8388609)) (i32.const 0)";
+    assert_refused(&reactor_describing(wordy, "", ECHO), "at most 8.0 MiB", "in a node").await;
+    let progress = r#"(import "plane:node/report@0.1.0" "progress" (func $tell (param i64 i32 i64 i32 i32)))"#;
+    let busy =
+        "(loop $more (call $tell (i64.const 0) (i32.const 0) (i64.const 0) (i32.const 0) (i32.const 0)) (br $more))
+        unreachable";
+    assert_refused(&reactor_describing(busy, progress, ECHO), "more than 1000000 calls", "in a node").await;
+}
+
+#[tokio::test]
+async fn a_full_cache_drops_its_oldest_code() {
+    let dir = tempfile::tempdir().unwrap();
+    let kept = [0, 1].map(|age| {
+        let path = dir.path().join(format!("{age}.code"));
+        let file = fs::File::create(&path).unwrap();
+        file.set_len(2 << 30).unwrap();
+        file.set_modified(UNIX_EPOCH + Duration::from_secs(2 - age)).unwrap();
+        path
+    });
+    compile(&Wasm::new(options(dir.path())).unwrap(), &command("", "")).await.unwrap();
+    assert_eq!(kept.map(|path| path.exists()), [true, false]);
 }
 
 fn without_compiler(options: Options) -> Wasm {

@@ -45,6 +45,12 @@ async fn memories_and_tables_count_together() {
 }
 
 #[tokio::test]
+async fn one_memory_stops_at_4_gib_whatever_the_node_may_have() {
+    let wasm = command("", "(if (i32.ne (memory.grow (i32.const 65536)) (i32.const -1)) (then unreachable))");
+    assert_eq!(run(&wasm, limited(Limit::Memory, 8 << 30)).await.0, done("null"));
+}
+
+#[tokio::test]
 async fn recursion_meets_the_stack_limit() {
     let exit = run(&command("(func $deeper (call $deeper))", "(call $deeper)"), job()).await.0;
     assert!(failure(exit.clone()).trace.unwrap().starts_with("deeper"));

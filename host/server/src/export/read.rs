@@ -160,7 +160,7 @@ impl Scan {
         require(is_in_order, "a frame is out of order")?;
         require(
             len <= if kind == CHUNK { 32 + LARGEST_CHUNK } else { LARGEST_FRAME },
-            "a frame is past the limit on its size",
+            "a frame is past the limit of 512 MiB, or 64 KiB for a chunk",
         )?;
         body.clear();
         if (&mut self.from).take(len).read_to_end(body)? as u64 != len {
@@ -199,7 +199,7 @@ impl Scan {
                 all.insert(digest, place(rest));
             }
             _ => {
-                require(export.seals.len() < MOST_SEALS, "there are too many seals")?;
+                require(export.seals.len() < MOST_SEALS, "there are more than 1,000 seals")?;
                 export.seals.push(Bytes::copy_from_slice(rest));
             }
         }

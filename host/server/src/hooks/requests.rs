@@ -45,10 +45,17 @@ impl Runtime {
     pub(super) fn hook_keys(&self, hook: &str, door: &Door) -> Result<Vec<hmac::Key>, Failure> {
         let (path, mut bytes) = (door.secret_file.clone().unwrap_or_else(|| self.own_secret_file(hook)), Vec::new());
         let read = match path.is_file() {
-            true => std::fs::File::open(&path).and_then(|file| file.take(LARGEST_SECRET_FILE).read_to_end(&mut bytes)),
+            true => {
+                std::fs::File::open(&path).and_then(|file| file.take(LARGEST_SECRET_FILE + 1).read_to_end(&mut bytes))
+            }
             false => Err(std::io::Error::other("there is no such file on the server")),
         };
-        let text = read.map_err(|error| Failure::invalid(error.to_string())).and_then(|_| decode(&bytes));
+        let text = read.map_err(|error| Failure::invalid(error.to_string())).and_then(|length| match length as u64 {
+            ..=LARGEST_SECRET_FILE => decode(&bytes),
+            _ => {
+                Err(Failure::invalid("it is larger than 16 KiB").hint("keep only the secrets in it, one on each line"))
+            }
+        });
         let keys = text.and_then(|text| door.scheme.keys(&text));
         keys.map_err(|failure| failure.context(format_args!("cannot use {} as a hook's secret", path.display())))
     }

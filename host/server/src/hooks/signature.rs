@@ -129,6 +129,18 @@ mod tests {
         claim.verify(&Scheme::Standard.keys(file)?, body)
     }
 
+    #[test]
+    fn only_eight_signatures_are_tried_and_an_id_is_short() {
+        let (secret, time) = (new_secret(), NOW.to_string());
+        let deliver = |id: &str, wrong: usize| {
+            let tag = hmac::sign(&Scheme::Standard.keys(&secret).unwrap()[0], format!("{id}.{time}.").as_bytes());
+            check(&secret, [id, &time, &format!("{}v1,{}", "v1,AAAA ".repeat(wrong), BASE64.encode(tag.as_ref()))], b"")
+        };
+        assert!(deliver(&"i".repeat(256), 7).is_ok());
+        assert!(deliver("i", 8).unwrap_err().message.contains("does not match"));
+        assert!(deliver(&"i".repeat(257), 0).unwrap_err().message.contains("longer than 256 bytes"));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(64) })]
 

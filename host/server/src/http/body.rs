@@ -83,7 +83,10 @@ impl Error for Crowded {}
 
 /// The guard has limited its size.
 pub async fn read_body(mut body: axum::body::Body) -> Result<Bytes, ApiError> {
-    let stalled = |_| ApiError::new(408, Failure::new(FailureKind::Timeout, "`body`: the rest of it did not come"));
+    let stalled = |_| {
+        let problem = format!("`body`: no more of it came within {} seconds", LONGEST_PAUSE.as_secs());
+        ApiError::new(408, Failure::new(FailureKind::Timeout, problem).hint("send it again, without a pause"))
+    };
     let mut whole = Vec::new();
     while let Some(frame) = tokio::time::timeout(LONGEST_PAUSE, body.frame()).await.map_err(stalled)? {
         let frame = frame.map_err(|error| {

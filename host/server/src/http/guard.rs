@@ -88,13 +88,19 @@ async fn admit(
         None => {}
     }
     if axum::body::HttpBody::size_hint(&body).lower() > limit {
-        return Err(too_large());
+        return Err(if limit == serving.max_body { too_large() } else { upload_too_large() });
     }
     let mut body = Body::new(Limited::new(body, limit as usize));
     if parts.extensions.get::<Access>().is_none() {
         body = runtime.listener.intake.bound(body, limit.saturating_mul(BODIES_AT_ONCE));
     }
     Ok(Request::from_parts(parts, body))
+}
+
+/// Raising `max-body` would not help.
+fn upload_too_large() -> ApiError {
+    let failure = Failure::new(FailureKind::Limit, "`body`: a plugin or a pack has at most 256 MiB");
+    ApiError::new(413, failure.hint("build it with optimisation and without debug information, or split it"))
 }
 
 /// Who the request is from, if it shows that.

@@ -72,3 +72,15 @@ fn only_what_is_touched_changes() {
     assert_eq!(read(None, json!({ "lines": "a\r\n\r\nb\r\n" })), Ok(json!({ "lines": ["a", "b"] })));
     assert_eq!(read(None, json!({ "a.b": "1,5" })), Err("`a.b`: `1,5` is not a number".into()));
 }
+
+#[test]
+fn what_is_too_wide_or_too_deep_is_entered_as_json() {
+    let entries = |schema: Value| {
+        let mut message = Form::new(Some(schema), None).message("form", "Send");
+        Vec::from_iter(message["createSurface"]["dataModel"].as_object_mut().unwrap().keys().cloned())
+    };
+    let object = |properties: Value| json!({ "type": "object", "properties": properties });
+    let wide = |count| object((0..count).map(|name| (format!("f{name}"), json!({ "type": "string" }))).collect());
+    assert_eq!([200, 201].map(|count| entries(wide(count)).len()), [200, 1]);
+    assert_eq!(entries((0..4).fold(wide(1), |inner, _| object(json!({ "a": inner })))), ["a.a.a"]);
+}

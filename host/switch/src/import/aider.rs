@@ -9,7 +9,7 @@ use plane_graph::model::Role;
 use super::{
     chat,
     doc::Doc,
-    input::{Input, unreadable},
+    input::{Input, Ration, unreadable},
     shard::Shard,
 };
 use crate::record::{Fidelity, Key, Kind, Message, Record, Usage};
@@ -28,8 +28,9 @@ struct Run {
 
 pub fn read(input: Input, path: &Path, shard: &mut Shard) {
     let workflow = Some(chat::project("aider", &path.parent().unwrap_or(path).to_string_lossy(), false));
-    let mut run = Run::default();
-    for (line, number) in input.into_reader().split(b'\n').zip(1..) {
+    let (mut run, ration) = (Run::default(), Ration::default());
+    for (line, number) in input.into_reader(&ration).split(b'\n').zip(1..) {
+        ration.renew();
         shard.position = ("line", number);
         let line = match &line {
             Ok(line) => String::from_utf8_lossy(line),

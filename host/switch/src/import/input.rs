@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    cell::Cell,
     fmt,
     fs::File,
     io::{self, BufRead, BufReader, Cursor, Read},
@@ -69,8 +70,9 @@ impl Input {
         Ok(Self { head, rest: Box::new(rest) })
     }
 
-    pub fn into_reader(self) -> impl BufRead {
-        Cursor::new(self.head).chain(self.rest)
+    /// The caller renews `ration` after each record.
+    pub fn into_reader(self, ration: &Ration) -> impl BufRead {
+        BufReader::new(Rationed(Cursor::new(self.head).chain(self.rest), ration))
     }
 
     pub fn head_lines(&self) -> impl Iterator<Item = &[u8]> {
@@ -119,9 +121,11 @@ impl Input {
         if self.has_record_a_line() {
             return self.chunks().for_each(|chunk| Chunk::records(chunk, layout, shard, take));
         }
-        let mut json = serde_json::Deserializer::from_reader(BufReader::new(self.into_reader()));
+        let ration = Ration::default();
+        let mut json = serde_json::Deserializer::from_reader(BufReader::new(self.into_reader(&ration)));
         let mut number = 0;
         let mut take = |record: &Doc| {
+            ration.renew();
             number += u64::from(!record[WRAPS].exists());
             shard.position = ("record", number);
             take(record, shard);
@@ -138,6 +142,28 @@ impl Input {
                 _ => "the rest of a document, from a mistake in its JSON".into(),
             });
         }
+    }
+}
+
+/// The bytes that have been read for one record. It is held whole, so it may be no longer than a line.
+#[derive(Default)]
+pub struct Ration(Cell<u64>);
+
+impl Ration {
+    pub fn renew(&self) {
+        self.0.set(0);
+    }
+}
+
+struct Rationed<'a, R>(R, &'a Ration);
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self(text, Ration(used)) = self;
+        if used.get() > LONGEST_LINE {
+            return Err(io::Error::other("the rest of a file, from a record of more than 64 MiB"));
+        }
+        text.read(buffer).inspect(|&read| used.set(used.get() + read as u64))
     }
 }
 

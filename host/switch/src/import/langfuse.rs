@@ -4,7 +4,7 @@ use super::{
     Standalone,
     chat::{self, Exchange},
     doc::Doc,
-    input::{Input, Layout, WRAPS, unreadable},
+    input::{Input, Layout, Ration, WRAPS, unreadable},
     shard::Shard,
 };
 use crate::record::{Key, Kind, Record, Usage, sum};
@@ -134,10 +134,13 @@ fn column(name: &str) -> String {
 }
 
 pub fn read_table(input: Input, delimiter: u8, shard: &mut Shard) {
-    let mut table = csv::ReaderBuilder::new().delimiter(delimiter).flexible(true).from_reader(input.into_reader());
+    let ration = Ration::default();
+    let mut table =
+        csv::ReaderBuilder::new().delimiter(delimiter).flexible(true).from_reader(input.into_reader(&ration));
     let names: Vec<_> = table.headers().into_iter().flatten().map(column).collect();
     let mut reader = Reader::default();
     for (row, number) in table.byte_records().zip(2..) {
+        ration.renew();
         shard.position = ("row", number);
         match row {
             Ok(row) if row.iter().all(|cell| cell.trim_ascii().is_empty()) => {}

@@ -108,3 +108,25 @@ fn a_call_with_a_field_that_is_named_like_a_list_of_calls_counts() {
         assert_eq!((&found["model_calls"], skipped(&found)), (&json!(3), vec![]));
     }
 }
+
+#[test]
+fn a_line_of_over_64_mib_is_skipped() {
+    let (rig, all) = (Rig::new(), calls(2));
+    let text = format!("{}\n{}\n{}\n", all[0], "x".repeat(67 << 20), all[1]);
+    let found = rig.import(Format::Jsonl, &rig.write("long.jsonl", text));
+    assert_eq!((&found["model_calls"], skipped(&found)), (&json!(2), vec!["1 × a line of more than 64 MiB".into()]));
+}
+
+#[test]
+fn a_record_of_over_64_mib_ends_a_file_that_is_not_read_by_the_line() {
+    let long = "x".repeat(65 << 20);
+    for (format, start) in [
+        (Format::Jsonl, format!("[{},\n\"", calls(1)[0])),
+        (Format::Aider, "# aider chat started at 2026-01-01 00:00:00\n".into()),
+        (Format::Langfuse, "id,traceId,type,startTime\n".into()),
+    ] {
+        let rig = Rig::new();
+        let found = rig.import(format, &rig.write("long", start + &long));
+        assert!(skipped(&found)[0].contains("a record of more than 64 MiB"), "{found}");
+    }
+}

@@ -45,6 +45,24 @@ fn prompts_that_differ_only_in_their_variables_are_one_workflow() {
 }
 
 #[test]
+fn prompts_past_two_hundred_workflows_share_one() {
+    let word = |number: usize| String::from_iter(format!("{number:04}").bytes().map(|digit| char::from(digit + 49)));
+    let prompt = |number: usize| Vec::from_iter((0..8).map(|place| word(number * 8 + place))).join(" ");
+    let rig = Rig::new();
+    rig.import_lines(Format::Jsonl, &Vec::from_iter((0..205).map(|it| call(it, &prompt(it), "Go", json!("Done")))));
+    let found = json!(map::map(&rig.state, Edits::Refuse).unwrap().workflows);
+    assert_eq!((field(&found, "id").len(), &found[0]["observed"]["totals"]["model_calls"]), (201, &json!(5)));
+}
+
+#[test]
+fn a_turn_of_over_2_mib_is_no_case() {
+    let rig = Rig::new();
+    let asked = ["Go".to_owned(), "Go on. ".repeat(300_000)];
+    rig.import_lines(Format::Jsonl, &[0, 1].map(|number| call(number, "Be brief.", &asked[number], json!("Done"))));
+    assert_eq!(rig.cases().len(), 1);
+}
+
+#[test]
 fn edits_of_the_map_are_kept_or_refused_or_copied_and_never_lost() {
     let rig = demo();
     rig.edit("workflows.json", |file| {

@@ -107,3 +107,15 @@ async fn a_lost_body_is_resumed_only_if_that_is_safe_and_it_is_the_same() {
     assert!(rig.call(resume("POST", "/")).await.unwrap_err().message.contains("was lost"));
     assert_eq!(server.requests().len(), 3);
 }
+
+#[tokio::test]
+async fn the_oldest_of_65_unfinished_bodies_is_dropped() {
+    let server = Server::start(None, |_, pen| pen.send(STREAM.into()).unwrap()).await;
+    let (mut rig, mut rests) = (Rig::new(&[&server.host()]), Vec::new());
+    for _ in 0..65 {
+        rests.push(rig.begin(get(&server.url("/"))).await.unwrap().rest.unwrap());
+    }
+    rig.limits.set(Limit::EffectTime, 1);
+    assert_eq!(rig.call(HttpCall::Read(rests[0])).await.unwrap().0, HttpReply::Gone);
+    assert_eq!(rig.call(HttpCall::Read(rests[1])).await.unwrap_err().kind, FailureKind::Timeout);
+}

@@ -177,3 +177,14 @@ async fn a_short_secret_is_sought_only_in_the_replies_of_its_own_host() {
     assert_eq!(rig.text(get(&bound.url("/"))).await.unwrap(), format!("99{key}500"));
     assert_eq!(rig.text(get(&other.url("/"))).await.unwrap(), "991234500");
 }
+
+#[tokio::test]
+async fn a_field_of_over_64_kib_is_data_whatever_its_name() {
+    for (length, is_replaced) in [(65_000, true), (65_537, false)] {
+        let body = format!(r#"{{"access_token":"{}"}}"#, "t".repeat(length));
+        let whole = reply(200, "content-type: application/json\r\n", &body);
+        let server = Server::answering(move |_| whole.clone()).await;
+        let text = Rig::new(&[&server.host()]).text(get(&server.url("/"))).await.unwrap();
+        assert_eq!((text.contains("plane-token-"), text == body), (is_replaced, !is_replaced));
+    }
+}

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use plane_graph::{
     Digest, RunId, Seq, Time,
     chain::{Batch, Head},
+    event::Event,
     fold::Summary,
 };
 use plane_store::{
@@ -69,6 +70,13 @@ impl Disk {
 
     pub fn set_full(&self, is_full: bool) {
         self.0.lock().is_full = is_full;
+    }
+
+    /// Adds to a log behind the engine's back. The values must be small.
+    pub fn extend(&self, run: RunId, events: &[Event]) {
+        let mut contents = self.0.lock();
+        let run = contents.runs.get_mut(&run).unwrap();
+        run.batches.push(plane_graph::chain::seal(run.head(), events).batch);
     }
 
     pub fn commits(&self) -> u64 {
