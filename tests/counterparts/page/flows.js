@@ -129,7 +129,9 @@ async function lookAround({ page, see }, run) {
   await shows(page, ".event", "by tester");
   await see(page, "log");
   await page.locator(".event", { hasText: "asked" }).first().locator("a.id").click();
-  await status(page, "needs a person");
+  // The run may still have been running then, as the parent records its wait in its own time.
+  await shows(page, ".tile.person", "web_terms");
+  await shows(page, "#panel", "On what terms");
   await counts(page, "#heading form, #panel form, #panel .surface", 0);
   await see(page, "past");
   await page.getByRole("slider").press("Home");
