@@ -16,6 +16,8 @@ mod peers;
 #[path = "../../../tests/e2e/support/postgres.rs"]
 mod postgres;
 mod rig;
+#[cfg(target_os = "linux")]
+mod slow_disk;
 mod soak;
 #[path = "../../../tests/e2e/support/stock.rs"]
 mod stock;
@@ -77,6 +79,10 @@ struct Args {
     /// Keep the runs in a PostgreSQL on this machine, and have a worker carry them out
     #[arg(long)]
     postgres: bool,
+    /// Add this many milliseconds to each sync, for plane and the peers alike
+    #[cfg(target_os = "linux")]
+    #[arg(long, value_name = "MS")]
+    sync_delay: Option<u64>,
     /// Cargo passes it
     #[arg(long, hide = true)]
     bench: bool,
@@ -93,6 +99,10 @@ fn main() -> Outcome {
         return tools::serve();
     }
     let mut args = Args::parse();
+    #[cfg(target_os = "linux")]
+    if let Some(millis) = args.sync_delay {
+        slow_disk::delay_syncs(std::time::Duration::from_millis(millis))?;
+    }
     let threads = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     // These have a guest and a table of their own.
     for job in args.jobs.extract_if(.., |job| matches!(job.workload, Workload::Growth | Workload::Soak)) {
@@ -120,7 +130,8 @@ fn main() -> Outcome {
             }
         }
         others.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let listed = Vec::from_iter(others.iter().map(|(peer, seconds)| format!("{peer} {}", job.figure(*seconds))));
+        let shown = |seconds: f64| if seconds.is_finite() { job.figure(seconds) } else { "timed out".into() };
+        let listed = Vec::from_iter(others.iter().map(|(peer, seconds)| format!("{peer} {}", shown(*seconds))));
         let ratio = others.first().map_or(String::new(), |(_, seconds)| format!("{:.1}", seconds / own.seconds));
         let (name, n, figure) = (job.name(), job.n, job.figure(own.seconds));
         println!("| `{name}` | {n} | {figure} | {} | {} | {ratio} |", own.notes, listed.join(", "));

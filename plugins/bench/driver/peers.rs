@@ -65,6 +65,7 @@ fn with_dbos_on(script: &Path, url: &str) -> Outcome<TempDir> {
     Ok(copy)
 }
 
+/// A peer that does not finish within the scripts' time has taken for ever.
 pub fn measure(script: &Path, peer: &str, job: Job, bench: &Bench) -> Outcome<Sample> {
     // A peer commits each step of a chain, as plane does only where steps have effects.
     let workload = if job.workload == Workload::Effects { "chain".into() } else { job.name() };
@@ -75,6 +76,8 @@ pub fn measure(script: &Path, peer: &str, job: Job, bench: &Bench) -> Outcome<Sa
     let output = command.stderr(Stdio::inherit()).output()?;
     let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
     let seconds = report["p50_ms"].as_f64().map(|millis| millis / 1000.0).or(report["seconds"].as_f64());
+    let timed_out = report["error"].as_str().is_some_and(|error| error.starts_with("timed out"));
+    let seconds = seconds.or(timed_out.then_some(f64::INFINITY));
     let failed = || format!("{peer} gave no figure for `{workload}` ({report}); run its setup.sh, or pass `--alone`");
     Ok(Sample { seconds: seconds.ok_or_else(failed)?, notes: String::new() })
 }
