@@ -274,6 +274,13 @@ fn a_short_flag_after_a_switch_is_told_where_to_go() {
 }
 
 #[test]
+fn a_flag_is_never_suggested_in_place_of_itself() {
+    let order = ["run", guest("shop"), "order", "--", "--customer", "Ann", "--timeout", "3s"];
+    let refused = TestHome::new().plane(&order).exits(2).says("the parameters are `--");
+    assert!(!refused.stderr.contains("did you mean"), "{}", refused.stderr);
+}
+
+#[test]
 fn a_mistyped_flag_is_told_in_json_too() {
     let error = plane(&home(), "ls --json --bogus").exits(2).json()["error"].take();
     assert!(error["message"].as_str().unwrap().contains("--bogus"), "{error}");

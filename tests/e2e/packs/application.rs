@@ -162,4 +162,5 @@ fn an_application_shows_a_request_as_it_was_made_and_is_its_own_target() {
     app.run(&["schedule", "add", "--replace", "nightly", "--tz", "UTC", "0 3 * * *", "pass_on", "--item", "1"]).ok();
     app.run(&["hook", "start", "--signature", "github", "ordered", "take_order"]).ok();
     assert_eq!(app.run(&["hook", "ls", "--json"]).ok().json()[0]["does"], "starts myapp take_order");
+    app.run(&["mcp", "--node", "take_ordre"]).exits(2).says("did you mean `take_order`?");
 }
