@@ -77,7 +77,8 @@ class Nodes:
             report.abort(faults.lower(failure))
         return _description[0]
 
-    def run(self, node_type: str, input: str) -> Any:
+    def run(self, node_type: str, input: str) -> types.Outcome:
+        outcome: types.Outcome
         try:
             try:
                 outcome = types.Outcome_Done(_run(node_type, input))
