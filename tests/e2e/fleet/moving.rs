@@ -1,11 +1,14 @@
 //! `plane store move`, and restoring a dump.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::{id, machine, wasm, worker};
 use crate::support::{
     Response, TestHome, TestServer, guest,
     postgres::{Database, dump_and_restore, sql},
+    wait_for,
 };
 
 fn ids(home: &TestHome) -> Vec<Value> {
@@ -64,6 +67,23 @@ fn nothing_moves_if_a_key_is_taken_or_a_log_was_changed() {
     drop(store);
     home.plane(&["store", "move", &other.store]).exits(1).says("only what verifies");
     assert_eq!(ids(&home).len(), 1);
+}
+
+#[test]
+fn a_move_waits_a_little_for_the_file_to_be_closed() {
+    let (home, store) = (TestHome::new(), Database::shared().create());
+    home.run(&[wasm(), "crash_collect", "--count", "0"]);
+    let reader = rusqlite::Connection::open(home.path.join("plane.db")).unwrap();
+    reader.query_one("SELECT count(*) FROM logs", [], |_| Ok(())).unwrap();
+    home.plane(&["store", "move", &store]).exits(1).says("the home's store is in use");
+    assert_eq!(ids(&home).len(), 1);
+
+    let runtime = home.runtime_pid();
+    let moving = home.spawn(&["store", "move", &store, "--json"]);
+    wait_for("the runtime to stop", || (home.runtime_pid() != runtime).then_some(()));
+    std::thread::sleep(Duration::from_millis(500));
+    drop(reader);
+    assert_eq!(moving.finish().ok().json()["runs"], 1);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::{
     fs::{self, File},
     path::{Path, PathBuf},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use plane_engine::{Clock, SystemClock, Transfer, Trust};
@@ -70,8 +71,7 @@ async fn copy(home: &Home, to: &dyn Backend, is_begun: bool) -> Result<Moved, Fa
         }
         let _no_runtime = home.lock_runtime().await?;
         Transfer::plan(Arc::new(Sqlite::open(home.store())?), to).await?;
-        // Closing the store has moved its write-ahead log into the file, unless another program has it open.
-        if home.store().with_extension("db-wal").exists() {
+        if !is_let_go(&home.store()).await? {
             return Err(in_use());
         }
         rename(&home.store(), &moving)?;
@@ -81,6 +81,20 @@ async fn copy(home: &Home, to: &dyn Backend, is_begun: bool) -> Result<Moved, Fa
     let kept = home.path().join(format!("plane.moved-{}.db", SystemClock.now().0 / 1_000_000));
     rename(&moving, &kept)?;
     Ok(Moved { runs, left_out, kept })
+}
+
+/// The last to close a store moves its write-ahead log into the file. A runtime that has been stopped has the store
+/// open until its process ends, so this tries for a few seconds.
+async fn is_let_go(store: &Path) -> Result<bool, Failure> {
+    let deadline = Instant::now() + Duration::from_secs(5);
+    while store.with_extension("db-wal").exists() {
+        if Instant::now() > deadline {
+            return Ok(false);
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        drop(Sqlite::open(store)?);
+    }
+    Ok(true)
 }
 
 async fn copy_file(home: &Home, file: &Path, to: &dyn Backend) -> Result<(usize, Vec<String>), Failure> {
